@@ -1,0 +1,1 @@
+"""Measure what post-quantum TLS costs on an emulated network."""

@@ -1,0 +1,5 @@
+import sys
+
+from pqtestbed.cli import main
+
+sys.exit(main())

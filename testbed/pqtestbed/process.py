@@ -1,0 +1,58 @@
+"""Child processes that cannot outlive us."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pqtestbed.errors import HostError
+
+Argv = Sequence[str | Path]
+
+_STOP_GRACE_S = 5
+_MEASURING_NICENESS = -15
+
+
+def run(argv: Argv, *, doing: str, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
+    """Run a program to its end and give its output. A failure is a HostError about `doing`."""
+    try:
+        done = subprocess.run(
+            argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise HostError(f"could not {doing}: {argv[0]}: {error.strerror}") from error
+    if done.returncode != 0:
+        output = "\n".join((done.stdout + done.stderr).strip().splitlines()[-30:])
+        raise HostError(f"could not {doing}: {Path(argv[0]).name} exited with {done.returncode}\n{output}")
+    return done.stdout
+
+
+def stop(child: "subprocess.Popen[bytes] | subprocess.Popen[str]") -> None:
+    """End a child that we started, and reap it."""
+    if child.poll() is None:
+        child.send_signal(signal.SIGTERM)
+        try:
+            child.wait(_STOP_GRACE_S)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
+    for pipe in (child.stdin, child.stdout, child.stderr):
+        if pipe is not None:
+            with contextlib.suppress(BrokenPipeError):
+                pipe.close()
+
+
+def favour(pid: int) -> bool:
+    """Put a measuring process ahead of other work. Only root may; the control lanes judge either way."""
+    try:
+        os.setpriority(os.PRIO_PROCESS, pid, _MEASURING_NICENESS)
+    except PermissionError:
+        return False
+    return True
+
+
+def cpu_seconds(pid: int) -> float:
+    """The CPU time that a process has used, from the scheduler's nanosecond count."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9

@@ -1,0 +1,1 @@
+"""A run on disk: a manifest and Parquet files of samples. Nothing here imports pandas."""

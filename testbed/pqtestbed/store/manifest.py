@@ -1,0 +1,157 @@
+"""The shape of manifest.json, and reading and writing it."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal, NotRequired
+
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from pqtestbed.errors import InputError
+from pqtestbed.model import Cell
+from pqtestbed.store.files import write_atomically
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+State = Literal["ok", "incomplete", "invalid", "unsupported"]
+
+
+class Flight(TypedDict):
+    """What one side sends before it waits for the other, and its compute time up to the last write."""
+
+    sender: Literal["client", "server"]
+    bytes: int
+    compute_ms: float
+
+
+class Recording(TypedDict):
+    """Medians over a suite's real connections, made alone. Compute times are CPU time, unscaled.
+
+    The first `handshake_flights` flights end with the client's Finished; later ones are the fetch.
+    """
+
+    connections: int
+    flights: list[Flight]
+    handshake_flights: int
+    client_compute_ms: float
+    server_compute_ms: float
+
+
+class LoadStep(TypedDict):
+    offered_per_s: float
+    achieved_per_s: float
+    p50_ms: float | None
+    p95_ms: float | None
+    failed: int
+    server_cpu_pct: float
+    client_cpu_pct: float
+
+
+class Throughput(TypedDict):
+    """`basis` is "measured" if the server was the limit, else "cpu_time": its cores over its CPU cost."""
+
+    connections_per_s: float
+    repeats_per_s: list[float]
+    server_cpu_pct: float
+    server_cpu_ms_per_connection: float
+    limit: Literal["server", "client", "link"]
+    basis: Literal["measured", "cpu_time"]
+    curve: list[LoadStep]
+
+
+class CellEntry(TypedDict):
+    spec: dict[str, Any]
+    state: State
+    # Why the state is not "ok", with the remedy.
+    reason: NotRequired[str]
+    # A key of the manifest's `recordings`.
+    recording: NotRequired[str]
+    # The factors by which replay scaled each side's compute time.
+    slowdown: NotRequired[dict[Literal["client", "server"], float]]
+    throughput: NotRequired[Throughput]
+    # An imported cell that has no samples: milliseconds by percentile, such as {"37.5": 63.6}.
+    percentiles: NotRequired[dict[str, float]]
+
+
+class Check(TypedDict):
+    """One thing that the instrument verified about itself. `figures` holds the numbers behind `detail`."""
+
+    kind: Literal["link", "control", "replay", "load"]
+    subject: str
+    passed: bool
+    detail: str
+    cells: list[str]
+    figures: dict[str, float]
+
+
+class Part(TypedDict):
+    """One host's share of one invocation. A resumed or distributed run has several."""
+
+    id: str
+    host: str
+    started: str
+    duration_s: float
+    kernel: str
+    cpu: str
+    cores: int
+    # "netem", "userspace", "real" for a target, or "imported".
+    backend: str
+    toolchain: str
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    checks: list[Check]
+
+
+class Manifest(TypedDict):
+    format: int
+    name: str
+    experiment: dict[str, Any]
+    seed: int
+    cells: dict[str, CellEntry]
+    recordings: dict[str, Recording]
+    parts: list[Part]
+
+
+_MANIFEST = TypeAdapter(Manifest)
+_CELL = TypeAdapter(Cell)
+
+
+def new_manifest(name: str, experiment: dict[str, Any], seed: int) -> Manifest:
+    return Manifest(
+        format=FORMAT, name=name, experiment=experiment, seed=seed, cells={}, recordings={}, parts=[]
+    )
+
+
+def new_entry(cell: Cell) -> CellEntry:
+    return CellEntry(spec=asdict(cell), state="incomplete")
+
+
+def cells_of(manifest: Manifest) -> list[Cell]:
+    return [_CELL.validate_python(entry["spec"]) for entry in manifest["cells"].values()]
+
+
+def read_manifest(run_dir: Path) -> Manifest:
+    path = run_dir / MANIFEST
+    try:
+        raw = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{run_dir}: not a run: there is no {MANIFEST} in it") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: damaged: {error.msg}") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise InputError(f"{path}:1: damaged: this is not a manifest") from None
+    if isinstance(raw, dict) and isinstance(raw.get("format"), int) and raw["format"] > FORMAT:
+        raise InputError(f"{path}: has format {raw['format']}, from a later pqtestbed; upgrade to open it")
+    try:
+        manifest = _MANIFEST.validate_python(raw)
+        cells_of(manifest)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    return manifest
+
+
+def write_manifest(run_dir: Path, manifest: Manifest) -> None:
+    write_atomically(run_dir / MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
