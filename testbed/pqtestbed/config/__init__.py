@@ -1,0 +1,10 @@
+"""From a user's YAML to cells.
+
+`yaml_file` makes `nodes`; `axes` reads them by the table in `keys`; `parts` and `grid` build the cells.
+"""
+
+from pqtestbed.config.experiment import bundled_experiments, directory_name, load_experiment
+from pqtestbed.config.listing import describe
+from pqtestbed.config.yaml_file import to_yaml
+
+__all__ = ["bundled_experiments", "describe", "directory_name", "load_experiment", "to_yaml"]

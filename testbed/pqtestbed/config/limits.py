@@ -1,0 +1,10 @@
+"""How large an experiment may be. Each limit is checked before the work that it bounds."""
+
+FILE_BYTES = 256 * 1024
+NESTING = 16
+# Keys and values, with every alias counted as what it stands for.
+NODES = 10_000
+RANGE_LENGTH = 10_000
+CELLS = 50_000
+NAME_LENGTH = 200
+CHAIN_LENGTH = 10

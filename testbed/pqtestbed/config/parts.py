@@ -1,0 +1,141 @@
+"""From one section's entry to parts of cells, with the rules that hold among its keys.
+
+A key that applies to only some of an entry's points is left out of the others. One that applies to none
+is refused, because the user expects an effect that the run would not have.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pqtestbed.config.axes import Entry, Point
+from pqtestbed.config.keys import SECTIONS
+from pqtestbed.config.kinds import Context
+from pqtestbed.config.profiles import PROFILES
+from pqtestbed.config.quantities import TIME
+from pqtestbed.model import Link, Pace, Suite, Target, Tcp, Workload
+
+# The keys whose field in the core types has another name.
+_FIELDS = {
+    "rtt": "rtt_ns",
+    "jitter": "jitter_ns",
+    "loss_up": "loss_up_pct",
+    "loss_down": "loss_down_pct",
+    "burst": "burst_ns",
+    "rate_up": "rate_up_bps",
+    "rate_down": "rate_down_bps",
+    "queue": "queue_packets",
+    "reorder": "reorder_pct",
+    "duplicate": "duplicate_pct",
+    "corrupt": "corrupt_pct",
+    "sig": "chain",
+    "padding": "padding_bytes",
+    "client_sig": "client_chain",
+    "size": "size_bytes",
+    "duration": "duration_ns",
+    "load": "load_pct",
+}
+_WORKLOADS_OF = {
+    "size": ("fetch", "throughput"),
+    "duration": ("throughput",),
+    "repeats": ("throughput",),
+    "load": ("handshake", "fetch"),
+}
+
+
+def _fields(point: Point) -> dict[str, Any]:
+    return {_FIELDS.get(key, key): value for key, value in point.items() if value is not None}
+
+
+def _by_direction(point: Point) -> Point:
+    both = {f"{key}_{way}": point[key] for key in ("loss", "rate") if key in point for way in ("up", "down")}
+    return both | {key: value for key, value in point.items() if key not in ("loss", "rate")}
+
+
+_PROFILE_POINTS = {
+    name: _by_direction(
+        {key: SECTIONS["link"].keys[key].kind.parse(text, Context(Path())) for key, text in profile.items()}
+    )
+    for name, profile in PROFILES.items()
+}
+
+
+def _links(entry: Entry) -> list[Link]:
+    for key in ("loss", "rate"):
+        if {key, f"{key}_up", f"{key}_down"} <= entry.axes.keys():
+            raise entry.error(key, f"has no effect beside both {key}_up and {key}_down; remove it")
+    links = []
+    for written in entry.points():
+        point = _PROFILE_POINTS.get(written.get("profile", ""), {}) | _by_direction(written)
+        if not (point.get("rate_up") or point.get("rate_down")):
+            point.pop("queue", None)
+        link = Link(**_fields(point))
+        if 2 * link.jitter_ns > link.rtt_ns:
+            raise entry.error(
+                "jitter",
+                f"{TIME.format(link.jitter_ns)} is more than half the rtt of {TIME.format(link.rtt_ns)}, "
+                "so a delay would be negative; lower it or raise rtt",
+            )
+        if link.reorder_pct and not link.rtt_ns:
+            raise entry.error(
+                "reorder", "needs an rtt above 0, because a packet overtakes by skipping the delay"
+            )
+        links.append(link)
+    if any(entry.axes.get("queue", ())) and not any(link.queue_packets for link in links):
+        raise entry.error("queue", "has no effect without a rate; set rate, or remove queue")
+    # A loss-free point keeps its burst, so that a line against loss starts at 0 %.
+    if any(entry.axes.get("burst", ())) and not any(link.loss_up_pct or link.loss_down_pct for link in links):
+        raise entry.error("burst", "has no effect without loss; set loss, or remove burst")
+    return links
+
+
+def _targets(entry: Entry) -> list[Target]:
+    for key in ("host", "port"):
+        if key not in entry.axes:
+            raise entry.error("target", f"needs a {key}")
+    if ("bundle" in entry.axes) == ("ca" in entry.axes):
+        raise entry.error(
+            "target", "needs either bundle (from `pqtestbed serve`) or ca (a PEM file), not both"
+        )
+    return [Target(**point) for point in entry.points()]
+
+
+def _suites(entry: Entry) -> list[Suite]:
+    suites = []
+    for point in entry.points():
+        if point.get("first_share") == point.get("kex", Suite.kex):
+            del point["first_share"]
+        suites.append(Suite(**_fields(point)))
+    return suites
+
+
+def _workloads(entry: Entry) -> list[Workload]:
+    kinds = entry.axes.get("kind", [Workload.kind])
+    for key, wanted in _WORKLOADS_OF.items():
+        if any(entry.axes.get(key, ())) and not set(kinds) & set(wanted):
+            raise entry.error(
+                key, f"has no effect on a {kinds[0]} workload; set kind to {' or '.join(wanted)}"
+            )
+    workloads = []
+    for point in entry.points():
+        kind = point.get("kind", Workload.kind)
+        applying = {key: value for key, value in point.items() if kind in _WORKLOADS_OF.get(key, [kind])}
+        workloads.append(Workload(**_fields(applying)))
+    return workloads
+
+
+def _paces(entry: Entry) -> list[Pace]:
+    if "slowdown" in entry.axes and "device" in entry.axes:
+        raise entry.error("device", "sets the slowdown itself; keep one, or make each an entry of a list")
+    return [Pace(**point) for point in entry.points()]
+
+
+BUILDERS: dict[str, Callable[[Entry], list[Any]]] = {
+    "link": _links,
+    "target": _targets,
+    "tcp": lambda entry: [Tcp(**point) for point in entry.points()],
+    "tls": _suites,
+    "workload": _workloads,
+    "client": _paces,
+    "server": _paces,
+}

@@ -1,0 +1,17 @@
+"""Named networks, as the link keys that they stand for. docs/experiments.md gives their sources."""
+
+PROFILES: dict[str, dict[str, str]] = {
+    "dc-near": {"rtt": "6.2ms"},
+    "dc-medium": {"rtt": "30.9ms"},
+    "dc-far": {"rtt": "70.3ms"},
+    "dc-worst": {"rtt": "198.7ms"},
+    "fibre": {"rtt": "4ms", "rate_down": "20Mbit", "rate_up": "5Mbit"},
+    "cable": {"rtt": "28ms", "rate_down": "5Mbit", "rate_up": "1Mbit"},
+    "dsl": {"rtt": "50ms", "rate_down": "1.5Mbit", "rate_up": "384kbit"},
+    "3g": {"rtt": "300ms", "rate_down": "1.6Mbit", "rate_up": "768kbit"},
+    "lte": {"rtt": "70ms", "rate_down": "12Mbit", "rate_up": "12Mbit"},
+    "slow-4g": {"rtt": "150ms", "rate_down": "1.6Mbit", "rate_up": "750kbit"},
+    "edge-lossy": {"rtt": "840ms", "loss": "1%", "rate_down": "240kbit", "rate_up": "200kbit"},
+    "leo": {"rtt": "50ms", "loss": "0.4%", "rate_down": "178Mbit", "rate_up": "17Mbit"},
+    "geo": {"rtt": "600ms", "rate_down": "20Mbit", "rate_up": "2Mbit"},
+}
