@@ -1,0 +1,32 @@
+# liblwe builds alone, or as a subdirectory of another project. It needs only libc.
+cmake_minimum_required(VERSION 3.16)
+project(lwe VERSION 1.0.0 LANGUAGES C)
+
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+add_library(lwe SHARED
+  aes.c backend.c exchange.c frodo2016.c frodokem.c lwe.c matrix.c pack.c params.c shake.c
+  backends/portable.c)
+add_library(lwe::lwe ALIAS lwe)
+
+# Users in the build tree see the public header and none of the private ones.
+configure_file(lwe.h include/lwe.h COPYONLY)
+target_include_directories(lwe INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_options(lwe PRIVATE -Wall -Wextra $<$<CONFIG:RelWithDebInfo>:-O3>)
+# Lazy binding would save the registers, secrets included, to the stack in the middle of an operation.
+target_link_options(lwe PRIVATE LINKER:-z,now LINKER:-Bsymbolic-functions)
+set_target_properties(lwe PROPERTIES
+  C_STANDARD 11 C_STANDARD_REQUIRED ON C_VISIBILITY_PRESET hidden
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(lwe-config-version.cmake COMPATIBILITY SameMajorVersion)
+configure_file(lwe.pc.in lwe.pc @ONLY)
+install(TARGETS lwe EXPORT lwe LIBRARY DESTINATION lib)
+install(FILES lwe.h DESTINATION include)
+install(EXPORT lwe NAMESPACE lwe:: FILE lwe-config.cmake DESTINATION lib/cmake/lwe)
+install(FILES ${PROJECT_BINARY_DIR}/lwe-config-version.cmake DESTINATION lib/cmake/lwe)
+install(FILES ${PROJECT_BINARY_DIR}/lwe.pc DESTINATION lib/pkgconfig)

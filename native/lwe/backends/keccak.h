@@ -1,0 +1,60 @@
+/* Keccak-f[1600], written once for lanes of any width: a vector lane holds one lane of each of several
+ * states.
+ *
+ * The including file first defines the type `lane` and the macros XOR3(a, b, c), ROTATE(a, bits) and
+ * CHI(a, b, c), which is a ^ (~b & c). Every loop here unrolls, so that indices and rotations are constants.
+ */
+#ifndef LWE_KECCAK_H
+#define LWE_KECCAK_H
+
+#include "kernel.h"
+
+/* Theta, rho and pi for one lane. */
+#define MOVED(index, bits) ROTATE(THETA(in[index], (index) % 5), bits)
+#define THETA(a, x) XOR3(a, parity[((x) + 4) % 5], rotated[((x) + 1) % 5])
+
+KERNEL void chi_plane(lane *out, lane a, lane b, lane c, lane d, lane e) {
+    out[0] = CHI(a, b, c);
+    out[1] = CHI(b, c, d);
+    out[2] = CHI(c, d, e);
+    out[3] = CHI(d, e, a);
+    out[4] = CHI(e, a, b);
+}
+
+KERNEL void keccak_round(lane *restrict out, const lane *restrict in, uint64_t constant) {
+    lane parity[5], rotated[5];
+    UNROLLED for (int x = 0; x < 5; x++) {
+        parity[x] = XOR3(XOR3(in[x], in[x + 5], in[x + 10]), in[x + 15], in[x + 20]);
+        rotated[x] = ROTATE(parity[x], 1);
+    }
+    chi_plane(out, THETA(in[0], 0), MOVED(6, 44), MOVED(12, 43), MOVED(18, 21), MOVED(24, 14));
+    out[0] ^= constant;
+    chi_plane(out + 5, MOVED(3, 28), MOVED(9, 20), MOVED(10, 3), MOVED(16, 45), MOVED(22, 61));
+    chi_plane(out + 10, MOVED(1, 1), MOVED(7, 6), MOVED(13, 25), MOVED(19, 8), MOVED(20, 18));
+    chi_plane(out + 15, MOVED(4, 27), MOVED(5, 36), MOVED(11, 10), MOVED(17, 15), MOVED(23, 56));
+    chi_plane(out + 20, MOVED(2, 62), MOVED(8, 55), MOVED(14, 39), MOVED(15, 41), MOVED(21, 2));
+}
+
+KERNEL void keccak_permute(lane state[KECCAK_LANES]) {
+    lane other[KECCAK_LANES];
+    NOT_UNROLLED for (int round = 0; round < KECCAK_ROUNDS; round += 2) {
+        keccak_round(other, state, lwe_keccak_round_constants[round]);
+        keccak_round(state, other, lwe_keccak_round_constants[round + 1]);
+    }
+}
+
+/* The padded SHAKE128 input of rows of A, row number || seed, with one row in each element of `rows`. */
+KERNEL void keccak_start_rows(lane state[KECCAK_LANES], lane rows, const uint8_t *seed) {
+    uint64_t low, high;
+    memcpy(&low, seed, 8);
+    memcpy(&high, seed + 8, 8);
+    UNROLLED for (int i = 0; i < KECCAK_LANES; i++) {
+        state[i] = (lane){0};
+    }
+    state[0] = rows ^ (low << 16);
+    state[1] ^= low >> 48 | high << 16;
+    state[2] ^= high >> 48 | (uint64_t)SHAKE_PAD_FIRST << 16;
+    state[SHAKE128_RATE / 8 - 1] ^= (uint64_t)SHAKE_PAD_LAST << 56;
+}
+
+#endif

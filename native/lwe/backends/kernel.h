@@ -1,0 +1,34 @@
+/* What the back ends share. */
+#ifndef LWE_KERNEL_H
+#define LWE_KERNEL_H
+
+#include <string.h>
+
+#include "../backend.h"
+
+/* Small arrays stay in registers only if the functions that take them are inlined and their loops unrolled.
+ */
+#define KERNEL static inline __attribute__((always_inline))
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#define NOT_UNROLLED _Pragma("nounroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#endif
+
+enum { SHAKE128_RATE_WORDS = SHAKE128_RATE / 2 };
+
+/* Words of a row that the block of SHAKE128 output beginning at column j supplies: a multiple of 4. */
+KERNEL size_t shake_block_words(size_t j, size_t n) {
+    return n - j < SHAKE128_RATE_WORDS ? n - j : SHAKE128_RATE_WORDS;
+}
+
+/* A sample's sign is the lowest bit of its word, and t the highest bits: the word shifted by this much. */
+KERNEL int noise_shift(const lwe_noise *noise) {
+    return 17 - (int)noise->bits;
+}
+
+lwe_permutation lwe_keccak_portable;
+
+#endif
