@@ -1,0 +1,24 @@
+# All of our C. `pqtestbed setup` builds it; see toolchain/native.py.
+cmake_minimum_required(VERSION 3.22)
+project(pqtestbed C)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_LIBDIR lib)
+add_compile_options(-Wall -Wextra -Werror)
+
+find_package(OpenSSL 3.5 REQUIRED)
+
+# An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH: no other OpenSSL can slip in.
+cmake_path(GET OPENSSL_CRYPTO_LIBRARY PARENT_PATH openssl_library_directory)
+set(CMAKE_INSTALL_RPATH "${CMAKE_INSTALL_PREFIX}/lib" "${openssl_library_directory}")
+add_link_options(LINKER:--disable-new-dtags)
+
+foreach(folder lwe provider ../netns ../clients)
+    if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+        cmake_path(GET folder FILENAME name)
+        add_subdirectory(${folder} ${name})
+    endif()
+endforeach()

@@ -1,0 +1,28 @@
+"""Build the toolchain, and print its prefix.
+
+Other commands do this by themselves. Use it to prepare a machine before it goes offline.
+"""
+
+import argparse
+
+from pqtestbed.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="ALGORITHM", help="also build what these need")
+    parser.add_argument("--all", action="store_true", help="also build what every algorithm needs")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    import difflib
+
+    from pqtestbed import algorithms, toolchain
+
+    known = [algorithm.name for algorithm in algorithms.all_algorithms()]
+    for name in arguments.names:
+        if algorithms.find(name) is None:
+            nearest = difflib.get_close_matches(name.lower(), known, n=1)
+            hint = f"did you mean {nearest[0]}?" if nearest else "`pqtestbed algorithms` lists them"
+            raise InputError(f"unknown algorithm {name!r}; {hint}")
+    print(toolchain.ensure(known if arguments.all else arguments.names).prefix)
+    return 0

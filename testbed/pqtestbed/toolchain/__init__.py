@@ -1,0 +1,52 @@
+"""OpenSSL, nginx and our own C, installed and built into a cache when they are first needed."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pqtestbed.toolchain import cache, native
+from pqtestbed.toolchain.openssl import find_stack
+
+__all__ = ["Toolchain", "ensure"]
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    prefix: Path
+    openssl: Path
+    nginx: Path
+    provider: Path
+    openssl_prefix: Path  # with OpenSSL's include/ and lib/
+    versions: dict[str, str]
+    fingerprint: str  # equal on two hosts with the same sources, pins and choices
+
+    def program(self, name: str) -> Path:
+        return self.prefix / "bin" / name
+
+    def environment(self) -> dict[str, str]:
+        """The whole environment for our programs. Nothing else of the user's may steer a measurement."""
+        environment = {"PATH": f"{self.prefix / 'bin'}:{_SYSTEM_PATH}", "OPENSSL_CONF": os.devnull}
+        if backend := os.environ.get("LWE_BACKEND"):
+            environment["LWE_BACKEND"] = backend
+        return environment
+
+
+def ensure(algorithms: Iterable[str] = ()) -> Toolchain:
+    """Install and build whatever is missing, also for the algorithms named."""
+    stack = find_stack()
+    sources = native.read_sources()
+    prefix = native.ensure_prefix(sources, stack)
+    choices = (os.environ.get(name, "") for name in ("CC", "LWE_BACKEND"))
+    return Toolchain(
+        prefix=prefix,
+        openssl=stack.openssl,
+        nginx=stack.nginx,
+        provider=prefix / "lib/ossl-modules/pqtestbed.so",
+        openssl_prefix=stack.openssl_prefix,
+        versions=json.loads((prefix / "versions.json").read_text()),
+        fingerprint=cache.digest(native.digest_of(sources), stack.identity, *choices),
+    )
