@@ -1,0 +1,75 @@
+#include "classic.h"
+
+#include "attempt.h"
+#include "loop.h"
+
+#include <inttypes.h>
+
+static int64_t succeeded, failed;
+
+static void print_sample(const struct sample *sample) {
+    if (sample->outcome == OK) {
+        printf("%s%f", succeeded++ > 0 ? "," : "", (double)(sample->handshake_ns - sample->started_ns) / 1e6);
+    } else {
+        fprintf(stderr, "s_timer: handshake %" PRId64 ": %s %s\n", sample->id, outcome_name(sample->outcome),
+                sample->detail);
+        failed++;
+    }
+}
+
+static const char *setting(const char *name) {
+    const char *value = getenv(name);
+    if (value == NULL) {
+        die_of_input("run this inside `pqtestbed exec`; this is not set", name);
+    }
+    return value;
+}
+
+static int64_t positive(const char *text) {
+    char *end;
+    int64_t number = strtoll(text, &end, 10);
+    if (*end != '\0' || number <= 0) {
+        die_of_input("not a whole number above 0", text);
+    }
+    return number;
+}
+
+int run_classic(const char *group, const char *count) {
+    int64_t wanted = positive(count);
+    const char *host = setting("PQTESTBED_HOST");
+    struct attempt_plan plan = {
+        .kind = LIVE,
+        .page_bytes = NO_PAGE,
+        .timeout_ns = positive(setting("PQTESTBED_TIMEOUT_NS")),
+        .on_sample = print_sample,
+    };
+    if (!parse_address(&plan.address, host, (int)positive(setting("PQTESTBED_PORT")))) {
+        die_of_input("not a numeric address", host);
+    }
+    /* With one group on offer, OpenSSL itself refuses any other. */
+    plan.suite = suite_new(&(struct suite_options){
+        .groups = group,
+        .sigalgs = getenv("PQTESTBED_SIGALGS"),
+        .cipher = getenv("PQTESTBED_CIPHER"),
+        .server_name = setting("PQTESTBED_SERVER_NAME"),
+        .ca_file = setting("PQTESTBED_CA"),
+        .client_chain_file = getenv("PQTESTBED_CLIENT_CHAIN"),
+        .client_key_file = getenv("PQTESTBED_CLIENT_KEY"),
+        .client_sigalgs = getenv("PQTESTBED_CLIENT_SIGALGS"),
+    });
+    if (plan.suite->error[0] != '\0') {
+        die_of_input(group, plan.suite->error);
+    }
+    for (plan.id = 1; plan.id <= wanted; plan.id++) {
+        plan.start_ns = now_ns();
+        attempt_schedule(&plan);
+        while (attempts_open() > 0) {
+            loop_turn();
+        }
+    }
+    putchar('\n');
+    if (failed > 0) {
+        fprintf(stderr, "s_timer: %" PRId64 " of %" PRId64 " handshakes failed\n", failed, wanted);
+    }
+    return failed > 0;
+}

@@ -1,0 +1,22 @@
+#include "classic.h"
+#include "driven.h"
+#include "loop.h"
+#include "suite.h"
+
+#include <signal.h>
+#include <string.h>
+
+int main(int argc, char **argv) {
+    bool driven = argc == 2 && strcmp(argv[1], "--driven") == 0;
+    if (!driven && argc != 3) {
+        fputs("usage: s_timer ALGORITHM COUNT\n"
+              "Inside `pqtestbed exec`, times COUNT handshakes with that key exchange, one after\n"
+              "another, and prints milliseconds separated by commas.\n",
+              stderr);
+        return 2;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    loop_init();
+    suites_init();
+    return driven ? run_driven() : run_classic(argv[1], argv[2]);
+}

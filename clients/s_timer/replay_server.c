@@ -1,0 +1,93 @@
+#include "replay_server.h"
+
+#include "loop.h"
+#include "script.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { BACKLOG = 65535 };
+/* A client that gave up may never be heard from again. No timeout is this long in practice. */
+static const int64_t LONGEST_SILENCE_NS = 3600000000000;
+
+struct connection {
+    struct watcher watcher;
+    int fd;
+    struct player player;
+    struct sample unused;
+};
+
+static int listener_fd;
+
+/* Give false once the connection is over. */
+static bool advance(struct connection *connection) {
+    if (connection->player.step == NULL) {
+        uint32_t script;
+        ssize_t count = recv(connection->fd, &script, sizeof script, MSG_PEEK);
+        if (count < (ssize_t)sizeof script) {
+            return count > 0 || (count < 0 && errno == EAGAIN);
+        }
+        if (!player_start(&connection->player, script)) {
+            return false;
+        }
+    }
+    enum outcome outcome = player_advance(&connection->player, connection->fd, &connection->unused);
+    return outcome == PENDING || (outcome == OK && !drain(connection->fd));
+}
+
+static void release(struct connection *connection) {
+    loop_cancel_timer(&connection->watcher);
+    close(connection->fd);
+    free(connection);
+}
+
+static void on_ready(struct watcher *watcher) {
+    struct connection *connection = (struct connection *)watcher;
+    if (!advance(connection)) {
+        release(connection);
+        return;
+    }
+    int64_t busy_until_ns = connection->player.busy_until_ns;
+    loop_set_timer(watcher, busy_until_ns != 0 ? busy_until_ns : now_ns() + LONGEST_SILENCE_NS);
+}
+
+static void on_due(struct watcher *watcher) {
+    struct connection *connection = (struct connection *)watcher;
+    if (connection->player.busy_until_ns != 0) {
+        on_ready(watcher);
+    } else {
+        release(connection);
+    }
+}
+
+static void accept_all(struct watcher *listener) {
+    (void)listener;
+    for (int fd; (fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
+        struct connection *connection = allocate(sizeof *connection);
+        connection->watcher = (struct watcher){.on_ready = on_ready, .on_due = on_due};
+        connection->fd = fd;
+        loop_watch(&connection->watcher, fd);
+    }
+    if (errno != EAGAIN && errno != ECONNABORTED) {
+        die("accept4");
+    }
+}
+
+void replay_server_listen(int port) {
+    static struct watcher listener = {.on_ready = accept_all};
+    const int on = 1;
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    listener_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* Accepted sockets inherit TCP_NODELAY. */
+    if (listener_fd < 0 || setsockopt(listener_fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on) != 0 ||
+        setsockopt(listener_fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
+        bind(listener_fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(listener_fd, BACKLOG) != 0) {
+        die("listen");
+    }
+    loop_watch(&listener, listener_fd);
+}
