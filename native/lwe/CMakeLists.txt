@@ -11,6 +11,21 @@ add_library(lwe SHARED
   backends/portable.c)
 add_library(lwe::lwe ALIAS lwe)
 
+# Only a back end's own file may use its instructions: backend.c asks the CPU before calling it.
+if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64)$")
+  target_compile_definitions(lwe PRIVATE LWE_X86_64)
+  set(avx2 backends/avx2.c backends/avx2_hash.c)
+  set(avx512 backends/avx512.c backends/avx512_hash.c backends/avx512_products.c)
+  target_sources(lwe PRIVATE ${avx2} ${avx512})
+  set_source_files_properties(${avx2} PROPERTIES COMPILE_OPTIONS "-mavx2;-maes;-mbmi;-mbmi2")
+  set_source_files_properties(${avx512} PROPERTIES
+    COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512vnni;-maes;-mvaes")
+elseif(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  target_compile_definitions(lwe PRIVATE LWE_AARCH64)
+  target_sources(lwe PRIVATE backends/neon.c backends/neon_aes.c)
+  set_source_files_properties(backends/neon_aes.c PROPERTIES COMPILE_OPTIONS -march=armv8-a+crypto)
+endif()
+
 # Users in the build tree see the public header and none of the private ones.
 configure_file(lwe.h include/lwe.h COPYONLY)
 target_include_directories(lwe INTERFACE

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "backend.h"
+#include "backends/kernel.h"
 
 /* clang-format off */
 #define SBOX(X) \

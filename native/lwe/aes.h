@@ -24,6 +24,5 @@ typedef struct {
 } lwe_aes;
 
 void lwe_aes_prepare(lwe_aes *aes, const uint8_t *seed, size_t n);
-void lwe_aes_rows_portable(uint16_t *rows, const lwe_aes *aes, size_t first_row, size_t n);
 
 #endif

@@ -1,4 +1,6 @@
 /* Products with the public matrix A, which exists only a strip at a time unless the caller keeps it. */
+#include <stdbool.h>
+
 #include "work.h"
 
 typedef struct {
@@ -7,10 +9,14 @@ typedef struct {
     const uint8_t *seed;
 } strip_source;
 
+static bool uses_aes(const lwe_work *work) {
+    return !work->kept && work->kem->expansion == A_FROM_AES;
+}
+
 static void open_source(strip_source *source, const lwe_work *work, const uint8_t *seed) {
     source->work = work;
     source->seed = seed;
-    if (!work->kept && work->kem->expansion == A_FROM_AES) {
+    if (uses_aes(work)) {
         lwe_aes_prepare(&source->aes, seed, work->kem->n);
     }
 }
@@ -47,6 +53,10 @@ void lwe_add_a_s(const lwe_work *work, const uint8_t *seed) {
     size_t n = work->kem->n;
     strip_source source;
     open_source(&source, work, seed);
+    if (uses_aes(work) && work->backend->add_aes_s) {
+        work->backend->add_aes_s(work->product, &source.aes, work->secret, n);
+        return;
+    }
     for (size_t i = 0; i < n; i += STRIP_ROWS) {
         work->backend->add_strip_s(work->product + i * NBAR, strip_at(&source, i), work->secret, n);
     }
@@ -56,6 +66,10 @@ void lwe_add_s_a(const lwe_work *work, const uint8_t *seed) {
     size_t n = work->kem->n;
     strip_source source;
     open_source(&source, work, seed);
+    if (uses_aes(work) && work->backend->add_s_aes) {
+        work->backend->add_s_aes(work->product, work->secret, &source.aes, work->scratch, n);
+        return;
+    }
     for (size_t i = 0; i < n; i += STRIP_ROWS) {
         work->backend->add_s_strip(work->product, work->secret + i, strip_at(&source, i), n);
     }

@@ -1,13 +1,22 @@
 /* Keccak-f[1600], written once for lanes of any width: a vector lane holds one lane of each of several
  * states.
  *
- * The including file first defines the type `lane` and the macros XOR3(a, b, c), ROTATE(a, bits) and
- * CHI(a, b, c), which is a ^ (~b & c). Every loop here unrolls, so that indices and rotations are constants.
- */
+ * The including file first defines the type `lane`, and any of the three macros below for which it has a
+ * better instruction. Every loop here but the one over rounds unrolls, so that indices are constants. */
 #ifndef LWE_KECCAK_H
 #define LWE_KECCAK_H
 
 #include "kernel.h"
+
+#ifndef XOR3
+#define XOR3(a, b, c) ((a) ^ ((b) ^ (c)))
+#endif
+#ifndef ROTATE
+#define ROTATE(a, bits) ((a) << (bits) | (a) >> (64 - (bits)))
+#endif
+#ifndef CHI
+#define CHI(a, b, c) ((a) ^ (~(b) & (c)))
+#endif
 
 /* Theta, rho and pi for one lane. */
 #define MOVED(index, bits) ROTATE(THETA(in[index], (index) % 5), bits)
@@ -55,6 +64,15 @@ KERNEL void keccak_start_rows(lane state[KECCAK_LANES], lane rows, const uint8_t
     state[1] ^= low >> 48 | high << 16;
     state[2] ^= high >> 48 | (uint64_t)SHAKE_PAD_FIRST << 16;
     state[SHAKE128_RATE / 8 - 1] ^= (uint64_t)SHAKE_PAD_LAST << 56;
+}
+
+/* Writes the first `words` of each state's output to rows that are n words apart. */
+KERNEL void keccak_store_rows(uint16_t *rows, const lane state[KECCAK_LANES], size_t words, size_t n) {
+    for (size_t l = 0; l < words / 4; l++) {
+        UNROLLED for (size_t i = 0; i < sizeof(lane) / 8; i++) {
+            memcpy(rows + i * n + 4 * l, (const uint8_t *)&state[l] + 8 * i, 8);
+        }
+    }
 }
 
 #endif

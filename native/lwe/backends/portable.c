@@ -2,9 +2,6 @@
 #include "kernel.h"
 
 typedef uint64_t lane;
-#define XOR3(a, b, c) ((a) ^ ((b) ^ (c)))
-#define ROTATE(a, bits) ((a) << (bits) | (a) >> (64 - (bits)))
-#define CHI(a, b, c) ((a) ^ (~(b) & (c)))
 #include "keccak.h"
 
 void lwe_keccak_portable(uint64_t state[KECCAK_LANES]) {
