@@ -1,7 +1,7 @@
 # How does packet loss change the cost of a post-quantum key exchange?
 #
-# Each side's key share fills one packet with P-256, about two with X25519MLKEM768 and seven with
-# the Frodo hybrid. Every packet is another chance to wait for a retransmission.
+# Each side's key share is 65 bytes with P-256, about 1.2 kB with X25519MLKEM768 and about 10 kB
+# with the Frodo hybrid. Every packet is another chance to wait for a retransmission.
 name: default
 link:
   rtt: [31.2ms, 195.7ms]

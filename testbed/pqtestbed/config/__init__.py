@@ -5,6 +5,7 @@
 
 from pqtestbed.config.experiment import bundled_experiments, directory_name, load_experiment
 from pqtestbed.config.listing import describe
+from pqtestbed.config.schema import json_schema
 from pqtestbed.config.yaml_file import to_yaml
 
-__all__ = ["bundled_experiments", "describe", "directory_name", "load_experiment", "to_yaml"]
+__all__ = ["bundled_experiments", "describe", "directory_name", "json_schema", "load_experiment", "to_yaml"]

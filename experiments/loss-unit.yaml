@@ -1,0 +1,14 @@
+# How much more does loss cost Frodo when each wire packet is dropped on its own?
+#
+# Linux merges a sender's segments before netem sees them, so by default one draw decides the fate
+# of several (aggregate). A real network draws for each packet.
+name: loss-unit
+mode: replay
+link:
+  rtt: 31.2ms
+  loss: [{from: 0%, to: 5%, step: 1%}, {from: 7.5%, to: 20%, step: 2.5%}]
+  loss_unit: [packet, aggregate]
+tls:
+  kex: [P-256, p256_efrodo640aes]
+  sig: ecdsa-p256
+samples: 2000

@@ -1,0 +1,65 @@
+"""The JSON Schema for editors, made from the table of keys.
+
+It knows each key's canonical spelling and shape. Rules among keys are the parser's alone.
+"""
+
+import json
+
+from pqtestbed.config.keys import AXES, PROVIDERS, SECTIONS, SETTINGS, Key, Section
+from pqtestbed.config.kinds import Number, Schema
+from pqtestbed.config.quantities import COUNT, PACKETS
+
+
+def json_schema() -> str:
+    definitions: Schema = {}
+    properties = {name: {"description": key.help, **key.kind.schema()} for name, key in SETTINGS.items()}
+    path = PROVIDERS.kind.schema()
+    properties["providers"] = {
+        "description": PROVIDERS.help,
+        "anyOf": [path, {"type": "array", "items": path}],
+    }
+    properties |= {name: _axis(name, key, definitions) for name, key in AXES.items()}
+    properties |= {name: _section(name, section, definitions) for name, section in SECTIONS.items()}
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "pqtestbed experiment",
+        **_mapping(properties),
+        "not": {"required": ["samples", "budget"]},
+        "definitions": definitions,
+    }
+    return _text(schema, levels=2) + "\n"
+
+
+def _text(value: object, levels: int, indent: str = "") -> str:
+    """JSON with one line for each key of an experiment, so that a change to one is one line of a diff."""
+    if not levels or not isinstance(value, dict):
+        return json.dumps(value)
+    lines = [f'{indent}  "{key}": {_text(item, levels - 1, indent + "  ")}' for key, item in value.items()]
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+
+
+def _section(name: str, section: Section, definitions: Schema) -> Schema:
+    keys = {key: _axis(f"{name}.{key}", section.keys[key], definitions) for key in section.keys}
+    shorthand = [section.keys[section.shorthand].kind.schema()] if section.shorthand else []
+    definitions[name] = {"anyOf": [_mapping(keys), *shorthand]}
+    return _one_or_list(name, section.help)
+
+
+def _axis(name: str, key: Key, definitions: Schema) -> Schema:
+    value = key.kind.schema()
+    forms = [value, {"enum": [key.off, None]}] if key.off else [value]
+    if isinstance(key.kind, Number):
+        ends = dict.fromkeys(("from", "to", "step"), {"type": ["string", "number"]})  # noqa: RUF024
+        required = ["from", "to"] if key.kind.dimension in (COUNT, PACKETS) else [*ends]
+        forms.append(_mapping(ends) | {"required": required})
+    definitions[name] = {"anyOf": forms} if len(forms) > 1 else value
+    return _one_or_list(name, key.help)
+
+
+def _one_or_list(name: str, description: str) -> Schema:
+    one = {"$ref": f"#/definitions/{name}"}
+    return {"description": description, "anyOf": [one, {"type": "array", "items": one, "minItems": 1}]}
+
+
+def _mapping(properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False}

@@ -1,0 +1,105 @@
+"""Writing a run as pq-tls-benchmark's raw files: a row for each loss rate, the rate first, then the times."""
+
+import math
+import sys
+from collections import defaultdict
+from pathlib import Path
+from urllib.parse import quote
+
+from pqtestbed.errors import InputError
+from pqtestbed.legacy import names
+from pqtestbed.model import Cell, content_id, shown_columns
+from pqtestbed.store.files import write_atomically
+from pqtestbed.store.manifest import cells_of, read_manifest
+from pqtestbed.store.samples import read_tables
+
+# Handshake times by cell and back end.
+Times = dict[tuple[Cell, str], list[float]]
+
+_HELD_BY_FORMAT = {"cell", "kex", "sig", "rtt_ms", "loss_pct"}
+_LONGEST_FOLDER_NAME = 200
+
+
+def export_raw(run_dir: Path, out_dir: Path) -> list[Path]:
+    """Give the files written. An axis that the format lacks becomes a folder for each of its values."""
+    if out_dir.exists() and not out_dir.is_dir():
+        raise InputError(f"{out_dir}: is a file; this format needs a directory")
+    notes: list[str] = []
+    cells = cells_of(read_manifest(run_dir))
+    for cell in cells:
+        if reason := _why_not(cell):
+            raise InputError(f"{run_dir}: pq-tls-benchmark's format can't hold {reason}; use --format csv")
+    times = _read_times(run_dir, cells, notes)
+    if not times:
+        notes.append(f"{run_dir}: has no valid samples; for imported percentiles use --what summary")
+        raise InputError("\n".join(notes))
+    files = {out_dir / name: content for name, content in _lay_out(times, notes).items()}
+    for path, content in files.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path}: already exists, and nothing is overwritten; name a new directory")
+    for path, content in files.items():
+        write_atomically(path, content)
+    print(*notes, f"wrote {len(files):,} file(s) to {out_dir}", sep="\n", file=sys.stderr)
+    return list(files)
+
+
+def _why_not(cell: Cell) -> str | None:
+    if cell.target:
+        return "a real network, whose RTT and loss were not set"
+    if cell.link.loss_up_pct != cell.link.loss_down_pct:
+        return "loss that differs by direction"
+    return "throughput" if cell.workload.kind == "throughput" else None
+
+
+def _read_times(run_dir: Path, cells: list[Cell], notes: list[str]) -> Times:
+    by_id = {cell.id: cell for cell in cells}
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    invalid = failed = 0
+    columns = ["cell", "backend", "valid", "outcome", "handshake_ms"]
+    for table in read_tables(run_dir, notes, columns):
+        for cell_id, backend, valid, outcome, time_ms in zip(*table.to_pydict().values(), strict=True):
+            if not valid or cell_id not in by_id:
+                invalid += 1
+                continue
+            failed += outcome != "ok"
+            times[cell_id, backend].append(time_ms if outcome == "ok" else math.inf)
+    if failed:
+        notes.append(f"{failed:,} failed attempt(s) are written as inf, so that percentiles still count them")
+    if invalid:
+        notes.append(f"{invalid:,} invalid sample(s) are left out")
+    if empty := by_id.keys() - {cell_id for cell_id, _ in times}:
+        notes.append(f"{len(empty):,} cell(s) without valid samples are left out")
+    if any(cell.workload.kind == "fetch" for cell in cells):
+        notes.append("the times are those of the handshake; the fetch after it is left out")
+    return {(by_id[cell_id], backend): values for (cell_id, backend), values in times.items()}
+
+
+def _lay_out(times: Times, notes: list[str]) -> dict[Path, bytes]:
+    cells = [cell for cell, _ in times]
+    sig_sweep = {cell.suite.kex for cell in cells} == {names.SIG_SWEEP_KEX} and any(
+        cell.suite.sig != names.KEX_SWEEP_SIG for cell in cells
+    )
+    others = [name for name in shown_columns(cells) if name not in _HELD_BY_FORMAT] + ["backend"]
+    settings = {key: key[0].columns() | {"backend": key[1]} for key in times}
+    varying = [name for name in others if len({row[name] for row in settings.values()}) > 1]
+    any_row = next(iter(settings.values()))
+    if fixed := [f"{name}={any_row[name]}" for name in others if name not in varying]:
+        notes.append(f"the files don't record {', '.join(fixed)}")
+    if varying:
+        notes.append(f"the format has no place for {', '.join(varying)}, so each value has its own folder")
+
+    rows: dict[Path, dict[float, list[float]]] = defaultdict(dict)
+    for (cell, backend), values in times.items():
+        folder = ",".join(f"{name}={quote(str(settings[cell, backend][name]), safe='')}" for name in varying)
+        if len(folder) > _LONGEST_FOLDER_NAME:
+            folder = f"{folder[:_LONGEST_FOLDER_NAME]}-{content_id(folder)}"
+        path = Path(folder, names.write_name(cell.suite, cell.link.rtt_ns, sig_sweep=sig_sweep))
+        if rows[path].setdefault(cell.link.loss_up_pct, values) is not values:
+            raise InputError(f"{path}: two cells would share a row of this file; use --format csv")
+    return {
+        path: "".join(_line(*row) for row in sorted(rows[path].items())).encode() for path in sorted(rows)
+    }
+
+
+def _line(loss_pct: float, times_ms: list[float]) -> str:
+    return ",".join([f"{loss_pct:.12g}", *map(repr, times_ms)]) + "\n"

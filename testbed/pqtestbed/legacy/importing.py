@@ -1,0 +1,111 @@
+"""Making a run of pq-tls-benchmark's files."""
+
+import math
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pqtestbed.errors import InputError
+from pqtestbed.legacy import names
+from pqtestbed.legacy.series import Point, read_series
+from pqtestbed.model import NS_PER_MS, Cell, ColumnValue, Link
+from pqtestbed.store import samples
+from pqtestbed.store.manifest import Part, new_entry, new_manifest, write_manifest
+
+IMPORTED = "imported"
+
+
+def import_files(source: Path, run_dir: Path) -> None:
+    """Read one file or a folder tree. Nothing is written unless every file can be read."""
+    if run_dir.exists() and (not run_dir.is_dir() or any(run_dir.iterdir())):
+        raise InputError(f"{run_dir}: already exists, and nothing is overwritten; name a new directory")
+    notes: list[str] = []
+    files = _find_files(source, notes)
+    points = _read_points(files, notes)
+
+    read = [str(path.relative_to(source)) if source.is_dir() else path.name for path in files]
+    manifest = new_manifest(run_dir.resolve().name, {"imported": read}, seed=0)
+    manifest["parts"].append(_part())
+    for cell, point in points.items():
+        entry = manifest["cells"][cell.id] = new_entry(cell)
+        entry["state"] = "ok"
+        if point.percentiles_ms:
+            entry["percentiles"] = point.percentiles_ms
+        else:
+            samples.add_file(run_dir, "samples", IMPORTED, samples.encode(_rows(cell, point)))
+    write_manifest(run_dir, manifest)
+
+    if count := sum(len(point.times_ms) for point in points.values()):
+        notes.append("pq-tls-benchmark retries a failed handshake unrecorded, so its tails may be too short")
+    notes.append(f"imported {len(points):,} cells and {count:,} samples from {len(files):,} file(s)")
+    print(*notes, sep="\n", file=sys.stderr)
+
+
+def _find_files(source: Path, notes: list[str]) -> list[Path]:
+    if not source.exists():
+        raise InputError(f"{source}: no such file or folder")
+    if not source.is_dir():
+        return [source]
+    files = []
+    for path in sorted(source.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(source).parts)
+        if hidden or path.is_dir() or path.suffix.lower() != ".csv":
+            continue
+        if names.PATTERN.fullmatch(path.name):
+            files.append(path)
+        else:
+            notes.append(f"{path}: left out: its name is not like prime256v1_31p169ms.csv")
+    if not files:
+        raise InputError(f"{source}: holds no file with a name like prime256v1_31p169ms.csv")
+    return files
+
+
+def _read_points(files: list[Path], notes: list[str]) -> dict[Cell, Point]:
+    points: dict[Cell, Point] = {}
+    for path in files:
+        suite, rtt_ns = names.read_name(path)
+        series = read_series(path, notes)
+        for point in sorted(series, key=lambda point: point.loss_pct):
+            link = Link(rtt_ns=rtt_ns, loss_up_pct=point.loss_pct, loss_down_pct=point.loss_pct)
+            cell = Cell(link=link, suite=suite, mode="imported")
+            if cell in points:
+                raise InputError(
+                    f"{point.place}: {suite.label} at this RTT and {point.loss_pct:g}% loss is also at "
+                    f"{points[cell].place}; remove one, or import them as separate runs"
+                )
+            points[cell] = point
+        fastest_ms = min(min(point.times_ms or point.percentiles_ms.values()) for point in series)
+        if fastest_ms < rtt_ns / NS_PER_MS:
+            notes.append(
+                f"{path}: {fastest_ms:g} ms is less than one round trip; check the units and the name"
+            )
+    return points
+
+
+def _rows(cell: Cell, point: Point) -> Iterator[dict[str, ColumnValue]]:
+    shared = {name: value for name, value in cell.columns().items() if name in samples.SCHEMA.names}
+    shared |= {"backend": IMPORTED, "host": IMPORTED, "part": IMPORTED, "valid": True}
+    for time_ms in point.times_ms:
+        if math.isinf(time_ms):
+            yield shared | {"outcome": "timeout", "detail": "a failure of unknown kind, written as inf"}
+        else:
+            yield shared | {"outcome": "ok", "handshake_ms": time_ms}
+
+
+def _part() -> Part:
+    """The files say nothing about the machine that measured them."""
+    return Part(
+        id=IMPORTED,
+        host=IMPORTED,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        duration_s=0.0,
+        kernel="unknown",
+        cpu="unknown",
+        cores=0,
+        backend=IMPORTED,
+        toolchain="pq-tls-benchmark",
+        versions={},
+        settings={},
+        checks=[],
+    )
