@@ -1,0 +1,183 @@
+"""Estimates with their intervals: as lines over an axis, or as a dot plot where there is none."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from pqtestbed.analysis import wording
+from pqtestbed.analysis.comparison import Comparison, Pair
+from pqtestbed.analysis.figures import canvas
+from pqtestbed.analysis.figures.canvas import GREY, Chart, Style
+from pqtestbed.analysis.figures.view import View
+from pqtestbed.analysis.results import Result
+from pqtestbed.analysis.statistics import UNKNOWN, Estimate
+
+_PANELS_ACROSS = 4
+_DOT_LABEL_INCHES = 3.2
+_MARKS: dict[str, dict[str, Any]] = {
+    wording.OVER_TIMEOUT: {"marker": "^", "markersize": 7},
+    f"baseline {wording.OVER_TIMEOUT}": {"marker": "v", "markersize": 7},
+    "on a retransmission step": {
+        "marker": "o",
+        "markersize": 10,
+        "fillstyle": "none",
+        "markeredgewidth": 0.8,
+    },
+    "incomplete": {"marker": "o", "markerfacecolor": "white", "alpha": 0.7},
+    "no valid figure": {"marker": "x", "markersize": 6},
+}
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One row of panels. A `signed` measure is a difference, drawn around zero."""
+
+    title: str
+    estimate: Callable[[Result], Estimate]
+    on_step: Callable[[Result], bool] = lambda _: False
+    signed: bool = False
+
+
+def percentiles(view: View, wanted: Sequence[float] = (50, 95)) -> Chart:
+    def measure(q: float) -> Measure:
+        return Measure(
+            f"{wording.percentile_name(q)} (ms)", lambda r: r.percentile(q), lambda r: r.on_step(q)
+        )
+
+    return draw(view, view.time_name + view.against(), [measure(q) for q in wanted])
+
+
+def overhead(view: View, comparison: Comparison, wanted: Sequence[float] = (50, 95)) -> Chart:
+    pairs: Mapping[Result, Pair] = {pair.result: pair for pair in comparison.pairs}
+
+    def measure(q: float) -> Measure:
+        return Measure(
+            f"{wording.percentile_name(q)} overhead (%)",
+            lambda r: pairs[r].difference(q).pct,
+            lambda r: r.on_step(q) or pairs[r].baseline.on_step(q),
+            signed=True,
+        )
+
+    return draw(view, f"Overhead over {comparison.name[:40]}", [measure(q) for q in wanted])
+
+
+def stalls(view: View) -> Chart:
+    measure = Measure("stalled or failed (%)", lambda r: r.stalled_share(), signed=True)
+    return draw(view, "Attempts that stalled" + view.against(), [measure])
+
+
+def draw(view: View, title: str, measures: Sequence[Measure], note: str = "With 95 % intervals") -> Chart:
+    used = {mark for m in measures for result in view.results for mark in _marks(m, result)}
+    legend: list[tuple[str, Artist]] = view.legend() if view.layout.x else []
+    legend += [(name, Line2D([], [], color=GREY, ls="", **_MARKS[name])) for name in _MARKS if name in used]
+    heading = view.heading(title, note)
+    if view.layout.x is None:
+        slots = [[(panel, measure) for measure in measures] for panel in view.panels()]
+        rows = [canvas.wrap(line.line_name(), _DOT_LABEL_INCHES) for line in view.lines()]
+        row_inches = 0.12 + 0.15 * max(row.count("\n") + 1 for row in rows)
+        titles = [[panel.panel_name() for panel, _ in row] for row in slots]
+        chart, panels = canvas.new_chart(
+            heading,
+            titles,
+            legend,
+            height_inches=0.3 + row_inches * len(rows),
+            label_inches=canvas.inches_for(rows) - 0.4,
+        )
+        for row, places in zip(slots, panels, strict=True):
+            for (part, measure), panel in zip(row, places, strict=True):
+                _draw_dots(panel, view, part, measure)
+                panel.set_yticks(range(len(rows)), rows if measure is measures[0] else [""] * len(rows))
+        return chart
+    blocks = canvas.in_rows(view.panels(), _PANELS_ACROSS)
+    slots = [[(panel, measure) for panel in block] for block in blocks for measure in measures]
+    titles = [[panel.panel_name() for panel, _ in row] for row in slots]
+    chart, panels = canvas.new_chart(heading, titles, legend)
+    for row, places in zip(slots, panels, strict=True):
+        for (part, measure), panel in zip(row, places, strict=True):
+            view.draw_x_axis(panel)
+            _draw_lines(panel, view, part, measure)
+        places[0].set_ylabel(row[0][1].title)
+    return chart
+
+
+def _draw_lines(panel: Axes, whole: View, part: View, measure: Measure) -> None:
+    limits = _fit(panel, "y", part, measure)
+    if measure.signed:
+        panel.axhline(0, color=GREY, linewidth=0.8)
+    positions, lines = whole.positions(), part.lines()
+    for index, line in enumerate(lines):
+        look = line.line_style()
+        shift = 0 if whole.numeric_x else 0.6 * ((index + 0.5) / len(lines) - 0.5)
+        placed = {result: positions[result.columns[whole.layout.x or ""]] + shift for result in line.results}
+        ordered = sorted(placed, key=placed.__getitem__)
+        x = [placed[result] for result in ordered]
+        value, low, high = np.array([measure.estimate(r) if r.valid else UNKNOWN for r in ordered]).T
+        low, high = np.clip(low, *limits), np.clip(high, *limits)
+        if whole.numeric_x and len(x) > 2:
+            panel.fill_between(x, low, high, color=look.color, alpha=0.16, linewidth=0)
+        else:
+            panel.vlines(x, low, high, color=look.color, linewidth=1)
+        dense = {"markersize": 3.2} if len(x) > 12 else {}
+        panel.plot(
+            x, value, **look._replace(linestyle=look.linestyle if whole.numeric_x else "")._asdict(), **dense
+        )
+        for mark, (at, height) in _flagged(measure, placed, limits).items():
+            panel.plot(at, height, **_mark_style(mark, look))
+
+
+def _draw_dots(panel: Axes, whole: View, part: View, measure: Measure) -> None:
+    limits = _fit(panel, "x", part, measure)
+    if measure.signed:
+        panel.axvline(0, color=GREY, linewidth=0.8)
+    rows = {line.line_name(): row for row, line in enumerate(whole.lines())}
+    panel.set(ylim=(len(rows) - 0.4, -0.6), xlabel=measure.title)
+    for line in part.lines():
+        look, row = line.line_style(), rows[line.line_name()]
+        for found in [measure.estimate(result) for result in line.results if result.valid]:
+            panel.plot(np.clip(found[1:], *limits), [row, row], color=look.color, linewidth=1.2)
+            panel.plot(found.value, row, color=look.color, marker=look.marker, markersize=6)
+        for mark, (at, value) in _flagged(measure, dict.fromkeys(line.results, row), limits).items():
+            panel.plot(value, at, **_mark_style(mark, look))
+
+
+def _fit(panel: Axes, which: str, view: View, measure: Measure) -> tuple[float, float]:
+    """Show every value, and as much of the intervals as does not squeeze the values flat."""
+    estimates = [measure.estimate(result) for result in view.results]
+    values = [found.value for found in estimates if math.isfinite(found.value)]
+    reach = 3 * max(map(abs, values), default=0)
+    ends = [end for found in estimates for end in found[1:] if end and abs(end) <= reach]
+    return canvas.fit_axis(panel, which, values + ends, signed=measure.signed)
+
+
+def _marks(measure: Measure, result: Result) -> list[str]:
+    value = measure.estimate(result).value
+    if math.isnan(value):
+        # An imported cell lacks some percentiles, and that is no fault.
+        return [] if result.valid and not result.attempts else ["no valid figure"]
+    if math.isinf(value):
+        return [wording.OVER_TIMEOUT if value > 0 else f"baseline {wording.OVER_TIMEOUT}"]
+    return ["incomplete"] if not result.valid else ["on a retransmission step"] * measure.on_step(result)
+
+
+def _flagged(
+    measure: Measure, placed: Mapping[Result, float], limits: tuple[float, float]
+) -> dict[str, tuple[list[float], list[float]]]:
+    """Each mark's places and values. What has no finite value goes to the panel's edge."""
+    flagged: dict[str, tuple[list[float], list[float]]] = {}
+    for result, place in placed.items():
+        for mark in _marks(measure, result):
+            places, values = flagged.setdefault(mark, ([], []))
+            value = measure.estimate(result).value
+            places.append(place)
+            values.append(limits[0] if math.isnan(value) else float(np.clip(value, *limits)))
+    return flagged
+
+
+def _mark_style(mark: str, look: Style) -> dict[str, Any]:
+    return {"color": look.color, "linestyle": "", "clip_on": False, "zorder": 3, **_MARKS[mark]}

@@ -1,0 +1,134 @@
+"""Which figures a grid gets, and how a large grid is cut into legible pages."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, get_args
+
+from pqtestbed.analysis import axes
+from pqtestbed.analysis.comparison import Comparison
+from pqtestbed.analysis.figures import canvas, curves, flights, heatmap, spread, throughput
+from pqtestbed.analysis.figures.canvas import Chart
+from pqtestbed.analysis.figures.view import View
+from pqtestbed.analysis.results import Result
+
+Kind = Literal["percentiles", "throughput", "overhead", "heatmap", "stalls", "fan", "distribution", "flights"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked for. Whatever is left open is chosen from the grid."""
+
+    x: str | None = None
+    panels: Sequence[str] = ()
+    lines: Sequence[str] = ()
+    percentiles: Sequence[float] = (50, 95)
+
+
+@dataclass(frozen=True)
+class Page:
+    """A figure that is not drawn yet. `name` is its file's, and holds no user's text."""
+
+    kind: Kind
+    name: str
+    number: int
+    _draw: Callable[[], Chart]
+
+    def draw(self) -> Chart:
+        with canvas.house_style():
+            return self._draw()
+
+
+def pages(
+    results: Sequence[Result], comparison: Comparison | None, choices: Choices, *, cut: bool = True
+) -> list[Page]:
+    """Without `cut`, each kind is one figure for each workload, however large."""
+    found = []
+    workloads = axes.grouped(results, ["workload"])
+    for (workload,), group in workloads.items():
+        view = View.of(group, axes.choose_layout(group, choices.x, choices.panels, choices.lines))
+        prefix = f"{workload}-" if len(workloads) > 1 else ""
+        for kind, drawings in _drawings(view, comparison, choices.percentiles, cut):
+            found += _numbered(kind, prefix + kind, drawings)
+    if suites := flights.one_for_each_suite(results):
+        ladders = canvas.in_rows(suites, 12) if cut else [suites]
+        found += _numbered("flights", "flights", [partial(flights.flights, part) for part in ladders])
+    return found
+
+
+def _drawings(
+    view: View, comparison: Comparison | None, wanted: Sequence[float], cut: bool
+) -> Iterator[tuple[Kind, list[Callable[[], Chart]]]]:
+    def parts(whole: View, panels: int, lines: int) -> list[View]:
+        return _cut(whole, panels, lines) if cut else [whole]
+
+    lines = len(canvas.COLOURS) if view.layout.x else 40
+    sampled = any(result.valid and result.attempts for result in view.results)
+    if view.results[0].cell.workload.kind == "throughput":
+        yield (
+            "throughput",
+            [partial(throughput.load_curves, part) for part in parts(view, 4, len(canvas.COLOURS))],
+        )
+        return
+    yield "percentiles", [partial(curves.percentiles, part, wanted) for part in parts(view, 8, lines)]
+    paired = {pair.result for pair in comparison.pairs} if comparison else set()
+    if comparison and (others := [result for result in view.results if result in paired]):
+        yield (
+            "overhead",
+            [
+                partial(curves.overhead, part, comparison, wanted)
+                for part in parts(view.only(others), 8, lines)
+            ],
+        )
+        emulated = [result for result in others if result.cell.target is None]
+        if emulated and (loss := heatmap.loss_axis(emulated)):
+            maps = list(axes.grouped(emulated, heatmap.other_axes(emulated, loss)).values())
+            shares = [
+                list(itertools.chain(*share)) for share in canvas.in_rows(maps, 4 if cut else len(maps))
+            ]
+            yield (
+                "heatmap",
+                [partial(heatmap.heatmap, view.only(share), comparison, loss, wanted) for share in shares],
+            )
+    if any(result.valid and result.stalled_share().value > 0 for result in view.results):
+        yield "stalls", [partial(curves.stalls, part) for part in parts(view, 8, lines)]
+    if view.layout.x:
+        yield "fan", [partial(spread.fan, part) for part in parts(view, 4, 4 if view.layout.panels else 12)]
+    if sampled:
+        shown = _few_conditions(view) if cut else view
+        yield (
+            "distribution",
+            [partial(spread.distributions, part) for part in parts(shown, 6, len(canvas.COLOURS))],
+        )
+
+
+def _cut(view: View, most_panels: int, most_lines: int) -> list[View]:
+    return [
+        view.only([result for line in lines for result in line.results])
+        for panels in canvas.in_rows(view.panels(), most_panels)
+        for lines in canvas.in_rows(
+            view.only([r for panel in panels for r in panel.results]).lines(), most_lines
+        )
+    ]
+
+
+def _few_conditions(view: View) -> View:
+    """The lowest, middle and highest x, in the first and last panel."""
+    if view.layout.x is None:
+        return view
+    panels, positions = view.panels(), view.positions()
+    values = sorted(positions, key=positions.__getitem__)
+    kept = {values[0], values[len(values) // 2], values[-1]}
+    ends = [panels[0], panels[-1]] if len(panels) > 1 else panels
+    return view.only(
+        [r for panel in ends for r in panel.results if r.columns[view.layout.x] in kept] or view.results
+    )
+
+
+def _numbered(kind: Kind, name: str, drawings: Sequence[Callable[[], Chart]]) -> list[Page]:
+    return [
+        Page(kind, name if number == 1 else f"{name}-{number}", number, draw)
+        for number, draw in enumerate(drawings, 1)
+    ]

@@ -1,0 +1,104 @@
+"""The part of a grid that one figure shows, and how it is laid out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from pqtestbed.analysis import axes, wording
+from pqtestbed.analysis.axes import Key, Layout
+from pqtestbed.analysis.figures.canvas import Heading, Style, fit_axis, style
+from pqtestbed.analysis.results import Result
+
+_TIMES = {
+    "handshake": "Handshake time",
+    "fetch": "Time to the last byte",
+    "throughput": "Latency at the knee",
+}
+
+
+@dataclass(frozen=True)
+class View:
+    """Results of one kind of workload. A line keeps its style in every view that is cut from this one."""
+
+    results: Sequence[Result]
+    layout: Layout
+    styles: dict[Key, Style]
+
+    @classmethod
+    def of(cls, results: Sequence[Result], layout: Layout) -> "View":
+        keys = axes.grouped(results, layout.lines)
+        return cls(results, layout, {key: style(index) for index, key in enumerate(keys)})
+
+    @property
+    def time_name(self) -> str:
+        return _TIMES[self.results[0].cell.workload.kind]
+
+    @property
+    def numeric_x(self) -> bool:
+        return self.layout.x is not None and axes.is_numeric(self.results, self.layout.x)
+
+    def only(self, results: Sequence[Result]) -> "View":
+        return replace(self, results=results)
+
+    def panels(self) -> list["View"]:
+        return [self.only(group) for group in axes.grouped(self.results, self.layout.panels).values()]
+
+    def lines(self) -> list["View"]:
+        return [self.only(group) for group in axes.grouped(self.results, self.layout.lines).values()]
+
+    def panel_name(self) -> str:
+        return wording.settings(self.results[0].columns, self.layout.panels)
+
+    def line_name(self) -> str:
+        return wording.settings(self.results[0].columns, self.layout.lines)
+
+    def line_style(self) -> Style:
+        return self.styles[axes.key_of(self.results[0], self.layout.lines)]
+
+    def heading(self, title: str, note: str = "") -> Heading:
+        if {result.cell.mode for result in self.results} == {"replay"}:
+            title += " (replay)"
+        return Heading(title, ". ".join(filter(None, [axes.shared_settings(self.results), note])))
+
+    def against(self) -> str:
+        return (
+            f" against {wording.title(self.layout.x).replace('page', 'page size')}" if self.layout.x else ""
+        )
+
+    def legend(self) -> list[tuple[str, Artist]]:
+        return [(line.line_name(), Line2D([], [], **line.line_style()._asdict())) for line in self.lines()]
+
+    def positions(self) -> dict[object, float]:
+        """Where each value of the x column lies."""
+        values = axes.values_of(self.results, self.layout.x or "workload")
+        if self.numeric_x:
+            return {value: float(value or 0) for value in values}
+        return {value: float(index) for index, value in enumerate(values)}
+
+    def draw_x_axis(self, panel: Axes) -> None:
+        x = self.layout.x or "workload"
+        values, places = axes.values_of(self.results, x), list(self.positions().values())
+        panel.set_xlabel("page size" if x == "size_bytes" else wording.heading(x))
+        if not self.numeric_x:
+            names = [wording.value_text(value)[:24] for value in values]
+            slanted = sum(map(len, names)) > 36
+            panel.set_xticks(places, names, rotation=20 * slanted, ha="right" if slanted else "center")
+            panel.set_xlim(-0.5, len(places) - 0.5)
+            if slanted:
+                panel.set_xlabel("")
+            return
+        fit_axis(panel, "x", places)
+        if x == "size_bytes":
+            panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: wording.size(value)))
+        span = sorted(panel.transScale.transform([(place, 1) for place in places])[:, 0])
+        if min((b - a for a, b in zip(span, span[1:], strict=False)), default=1) >= (span[-1] - span[0]) / 5:
+            panel.set_xticks(places)
+        elif panel.get_xscale() == "log" and x == "size_bytes":
+            decades = [10**power for power in range(10) if min(places) <= 10**power <= max(places)]
+            panel.set_xticks(decades[:: 1 + len(decades) // 6] or [min(places), max(places)])
+        elif x == "size_bytes":
+            panel.xaxis.set_major_locator(MaxNLocator(4, integer=True))

@@ -1,0 +1,133 @@
+"""The Python API: a stored run, opened."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+
+from pqtestbed.analysis import axes, comparison, tables, wording
+from pqtestbed.analysis.export import sample_tables
+from pqtestbed.analysis.reading import announce
+from pqtestbed.analysis.results import Result, StoredRun, side_by_side
+from pqtestbed.analysis.summary import summarise
+from pqtestbed.errors import InputError
+from pqtestbed.store.manifest import Manifest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DISPLAYED_ROWS = 40
+
+
+class Run:
+    """A stored run. Samples are read when first needed, and nothing is written."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._stored = StoredRun(Path(path).expanduser().absolute())
+
+    @property
+    def path(self) -> Path:
+        return self._stored.path
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._stored.manifest
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A row for every attempt. Statistics use only the rows whose `valid` is true."""
+        damaged: list[str] = []
+        compact = [
+            pa.table(
+                [
+                    column.dictionary_encode() if column.type == pa.string() else column
+                    for column in table.columns
+                ],
+                names=table.column_names,
+            )
+            for table in sample_tables(self.path, self.manifest, damaged)
+        ]
+        announce(damaged)
+        return pa.concat_tables(compact).to_pandas()
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each cell and back end, with percentiles and their 95 % intervals."""
+        return summarise(self._stored.results)
+
+    def compare(
+        self,
+        baseline: str | Mapping[str, object] | None = None,
+        *,
+        percentiles: Sequence[float] = (50, 95),
+        beside: Sequence["Run"] = (),
+    ) -> pd.DataFrame:
+        """Each cell's difference from the baseline under the same conditions, with 95 % intervals.
+
+        `baseline` is a suite's name, `KEX+SIG`, one algorithm, a run's name, or values such as
+        `{"initcwnd": 10}`. The default is the first suite. `beside` adds other runs.
+        """
+        found = comparison.compare(self._results(beside), baseline)
+        if not (found and found.pairs):
+            raise InputError("nothing to compare: no other cell was measured under the baseline's conditions")
+        return comparison.comparison_frame(found, _checked(percentiles))
+
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        x: str | None = None,
+        panels: str | Sequence[str] = (),
+        lines: str | Sequence[str] = (),
+        where: Mapping[str, object] | None = None,
+        baseline: str | Mapping[str, object] | None = None,
+        percentiles: Sequence[float] = (50, 95),
+        beside: Sequence["Run"] = (),
+    ) -> "Figure":
+        """Draw one matplotlib figure, of the cells that have the values in `where`.
+
+        `kind` is percentiles (the default), fan, distribution, stalls, overhead, heatmap, flights or
+        throughput. `x`, `panels` and `lines` name axes; those left open are chosen from the grid.
+        """
+        from pqtestbed.analysis.figures import gallery
+
+        results = axes.select(self._results(beside), where or {})
+        choices = gallery.Choices(x, _names(panels), _names(lines), _checked(percentiles))
+        pages = gallery.pages(results, comparison.compare(results, baseline), choices, cut=False)
+        wanted = [page for page in pages if page.kind == (kind or pages[0].kind)]
+        if not wanted:
+            kinds = ", ".join(dict.fromkeys(page.kind for page in pages))
+            raise InputError(f"these cells have no {kind!r} figure; they have {kinds}")
+        if len(wanted) > 1:
+            raise InputError(
+                'these cells have several workloads; choose one, as in where={"workload": "fetch"}'
+            )
+        return wanted[0].draw()
+
+    def __repr__(self) -> str:
+        return f"<Run {self.manifest['name']!r}: {wording.count(len(self.manifest['cells']), 'cell')} in {self.path}>"
+
+    def _repr_html_(self) -> str:
+        table = tables.overview(self._results(()))
+        return table.html(self.manifest["name"], _DISPLAYED_ROWS, self._stored.damaged)
+
+    def _results(self, beside: Sequence["Run"]) -> list[Result]:
+        return axes.labelled(side_by_side([run._stored for run in (self, *beside)]))
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    """Open the run in a directory."""
+    return Run(path)
+
+
+def _names(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def _checked(percentiles: Sequence[float]) -> Sequence[float]:
+    if not percentiles or not all(0 < q < 100 for q in percentiles):
+        raise InputError(f"percentiles lie between 0 and 100, such as (50, 95); got {percentiles!r}")
+    return percentiles

@@ -1,0 +1,198 @@
+"""Tables for people, as text, HTML, Markdown and LaTeX."""
+
+import html
+import math
+import re
+import statistics as moments
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pqtestbed.analysis import axes, wording
+from pqtestbed.analysis.comparison import Comparison, Pair
+from pqtestbed.analysis.results import Result
+from pqtestbed.analysis.statistics import percentile
+
+_STEP = "*"
+_STEP_NOTE = "* on a retransmission step: a few samples more could move it far."
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "–": "--",
+        "±": r"$\pm$",
+    },
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `keys` columns say which cell a row is; the rest are its figures."""
+
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
+    keys: int
+    notes: list[str] = field(default_factory=list)
+
+    def text(self) -> str:
+        rows = [self.headings, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(
+                entry.ljust(width) if index < self.keys else entry.rjust(width)
+                for index, (entry, width) in enumerate(zip(row, widths, strict=True))
+            ).rstrip()
+            for row in rows
+        ]
+        return "\n".join(filter(None, [self.caption, *lines, *self.notes]))
+
+    def html(self, title: str = "", most_rows: int | None = None, warnings: Sequence[str] = ()) -> str:
+        def line(tag: str, row: list[str]) -> str:
+            sides = ["left"] * self.keys + ["right"] * (len(row) - self.keys)
+            entries = zip(sides, map(_html, row), strict=True)
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in entries)
+                + "</tr>"
+            )
+
+        rows = self.rows[:most_rows]
+        cut = [f"The first {len(rows)} of {len(self.rows):,} rows."] * (len(rows) < len(self.rows))
+        return "\n".join(
+            [
+                f"<p><b>{_html(title)}</b> {_html(self.caption)}</p>",
+                f'<div class="table"><table><thead>{line("th", self.headings)}</thead><tbody>',
+                *[line("td", row) for row in rows],
+                "</tbody></table></div>",
+                *[f"<p><small>{_html(note)}</small></p>" for note in (*cut, *self.notes, *warnings)],
+            ]
+        )
+
+    def markdown(self) -> str:
+        rule = ["---"] * self.keys + ["--:"] * (len(self.headings) - self.keys)
+        rows = [list(map(_markdown, self.headings)), rule, *[list(map(_markdown, row)) for row in self.rows]]
+        body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        return "\n\n".join([_markdown(self.caption), body, *map(_markdown, self.notes)]) + "\n"
+
+    def latex(self) -> str:
+        heading, *rows = [" & ".join(map(_latex, row)) + r" \\" for row in (self.headings, *self.rows)]
+        sides = "l" * self.keys + "r" * (len(self.headings) - self.keys)
+        tabular = [
+            rf"\begin{{tabular}}{{{sides}}}",
+            r"\hline",
+            heading,
+            r"\hline",
+            *rows,
+            r"\hline",
+            r"\end{tabular}",
+        ]
+        return "\n".join([*tabular, *[rf"\par {_latex(note)}" for note in (self.caption, *self.notes)], ""])
+
+
+def overview(results: Sequence[Result], *, intervals: bool = True) -> Table:
+    """The summary's main figures. A column that says nothing about these cells is left out."""
+    figures = [_figures(result, intervals) for result in results]
+    headings = list(dict.fromkeys(name for row in figures for name in row))
+    headings.sort(key=lambda name: name == "state")
+    return _table(
+        results, axes.find_axes(results) or ["label"], headings, figures, _time_note(results, intervals)
+    )
+
+
+def differences(comparison: Comparison, percentiles: Sequence[float]) -> Table:
+    results = [pair.result for pair in comparison.pairs]
+    names = list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)]))
+    figures = [
+        {name: text for q in percentiles for name, text in _changes(pair, q).items()}
+        for pair in comparison.pairs
+    ]
+    note = f"Differences from {comparison.name}, with 95 % intervals."
+    return _table(results, names, list(figures[0]), figures, note)
+
+
+def _table(
+    results: Sequence[Result],
+    names: Sequence[str],
+    headings: list[str],
+    figures: list[dict[str, str]],
+    note: str,
+) -> Table:
+    rows = [
+        [wording.value_text(result.columns[name]) for name in names]
+        + [row.get(name, wording.NOTHING) for name in headings]
+        for result, row in zip(results, figures, strict=True)
+    ]
+    stepped = any(_STEP in text for row in figures for text in row.values())
+    notes = [note, *[_STEP_NOTE] * stepped]
+    return Table(
+        axes.shared_settings(results), [*map(wording.heading, names), *headings], rows, len(names), notes
+    )
+
+
+def _figures(result: Result, intervals: bool) -> dict[str, str]:
+    row = {"n": f"{result.attempts:,}", "failed": f"{result.failed:,}"}
+    for q in (50, 95):
+        found = result.percentile(q)
+        text = wording.time(found.value) + _STEP * result.on_step(q)
+        if intervals and not math.isnan(found.low) and math.isfinite(found.low):
+            text += f" ({wording.interval(found)})"
+        row[f"{wording.percentile_name(q)} (ms)"] = (
+            text if result.valid or math.isnan(found.value) else f"{text}?"
+        )
+    if not math.isnan(stalled := result.stalled_share().value):
+        row["stalled (%)"] = f"{stalled:.1f}"
+    if len(first_bytes := result.times("first_byte_ms")):
+        row["first byte (ms)"] = wording.time(percentile(first_bytes, 50).value)
+    if result.cell.target:
+        row["RTT seen (ms)"] = wording.number(result.rtt_ms)
+    if found_rate := result.throughput:
+        repeats = found_rate["repeats_per_s"]
+        spread = f" ± {moments.stdev(repeats):,.0f}" if len(repeats) > 1 else ""
+        caveat = wording.capacity_caveat(found_rate)
+        row["connections/s"] = f"{found_rate['connections_per_s']:,.0f}{spread}" + f" ({caveat})" * bool(
+            caveat
+        )
+        row["server CPU (%)"] = f"{found_rate['server_cpu_pct']:.0f}"
+    for name, column in (("sent (B)", "bytes_sent"), ("received (B)", "bytes_received")) if intervals else ():
+        if result.has_figures and (median := result.gathered.median_count(column)) is not None:
+            row[name] = f"{median:,.0f}"
+    if not result.valid:
+        row["state"] = result.state.upper()
+    return row
+
+
+def _changes(pair: Pair, q: float) -> dict[str, str]:
+    found, name = pair.difference(q), wording.percentile_name(q)
+    step = _STEP * (pair.result.on_step(q) or pair.baseline.on_step(q))
+    return {
+        f"{name} (ms)": wording.change(found.ms) + step,
+        f"{name} (%)": wording.change(found.pct),
+        f"{name} is": found.verdict,
+    }
+
+
+def _time_note(results: Sequence[Result], intervals: bool) -> str:
+    kinds = {result.cell.workload.kind == "handshake" for result in results}
+    end = " or ".join("the end of the handshake" if kind else "a page's last byte" for kind in sorted(kinds))
+    unsure = " ? marks a figure of an incomplete cell." * any(
+        r.state == "incomplete" and r.attempts for r in results
+    )
+    return f"Times run from connect() to {end}{', with 95 % intervals' * intervals}.{unsure}"
+
+
+def _html(text: str) -> str:
+    # Between dollar signs, a notebook would typeset mathematics.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", html.escape(text, quote=False))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)

@@ -1,0 +1,73 @@
+"""Write a run's samples or its summary as CSV."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from pqtestbed.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run's directory")
+    parser.add_argument(
+        "--what",
+        choices=("samples", "summary"),
+        default="samples",
+        help="a row for each attempt (the default), or for each cell",
+    )
+    parser.add_argument(
+        "--format",
+        choices=("csv", "pq-tls-benchmark"),
+        default="csv",
+        help="one CSV file (the default), or pq-tls-benchmark's raw files",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="PATH",
+        help="a file in place of stdout; for pq-tls-benchmark, a directory",
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if arguments.format == "pq-tls-benchmark":
+        if arguments.what == "summary":
+            raise InputError("pq-tls-benchmark's files hold samples; leave out --what summary")
+        if arguments.out is None:
+            raise InputError("pq-tls-benchmark's format is many files; name a directory with --out")
+        from pqtestbed.legacy import export_raw
+
+        export_raw(arguments.run, arguments.out)
+        return 0
+
+    from pqtestbed.analysis.export import frame_csv, samples_csv
+    from pqtestbed.analysis.reading import announce
+    from pqtestbed.analysis.results import StoredRun
+    from pqtestbed.analysis.summary import summarise
+
+    run = StoredRun(arguments.run)
+    damaged: list[str] = []
+    if arguments.what == "summary":
+        chunks: Iterable[bytes] = [frame_csv(summarise(run.results))]
+    else:
+        chunks = samples_csv(run.path, run.manifest, damaged)
+    if arguments.out is None:
+        sys.stdout.buffer.writelines(chunks)
+    else:
+        _write(arguments.out, chunks)
+    announce(damaged)
+    return 0
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    from pqtestbed.store.files import hand_to_caller, make_directory
+
+    if path.is_dir():
+        raise InputError(f"{path}: is a directory; --out takes the name of a file")
+    make_directory(path.parent)
+    new = not path.exists()
+    with path.open("wb") as file:
+        if new:
+            hand_to_caller(path)
+        file.writelines(chunks)
