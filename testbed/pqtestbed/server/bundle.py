@@ -1,0 +1,91 @@
+"""What a client needs to measure `pqtestbed serve`: each suite's port and root, and no server key."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pqtestbed.errors import InputError, UnsupportedError
+from pqtestbed.model import Suite, content_id
+from pqtestbed.server.credentials import Credentials
+from pqtestbed.store.files import hand_to_caller, make_directory, write_atomically
+
+_FORMAT = 1
+_INDEX = "bundle.json"
+_REMEDY = "run `pqtestbed serve` with this experiment, and copy its bundle here"
+
+
+@dataclass(frozen=True)
+class ClientCredentials:
+    """The client's share of a suite's credentials. The last two are None without mutual TLS."""
+
+    ca: Path
+    chain: Path
+    client_chain: Path | None = None
+    client_key: Path | None = None
+
+
+def write_bundle(
+    directory: Path,
+    suites: Sequence[Suite],
+    outcomes: Mapping[Suite, Credentials | UnsupportedError],
+    page_sizes: Iterable[int],
+) -> None:
+    """A suite's place in `suites` is its port's offset. One that is not served keeps its place."""
+    make_directory(directory)
+    entries = {}
+    for offset, suite in enumerate(suites):
+        outcome = outcomes[suite]
+        unsupported = str(outcome) if isinstance(outcome, UnsupportedError) else None
+        entries[content_id(suite)] = {"label": suite.label, "port_offset": offset, "unsupported": unsupported}
+        if isinstance(outcome, Credentials):
+            files = _files(directory, suite)
+            _copy(outcome.ca, files.ca, 0o644)
+            _copy(outcome.chain, files.chain, 0o644)
+            _copy(outcome.client_chain, files.client_chain, 0o644)
+            _copy(outcome.client_key, files.client_key, 0o600)
+    index = {"format": _FORMAT, "page_sizes": sorted(page_sizes), "suites": entries}
+    # Last, so that whoever finds the index finds all that it lists.
+    write_atomically(directory / _INDEX, json.dumps(index, indent=2).encode() + b"\n")
+
+
+def read_bundle(
+    directory: str | Path, suite: Suite, page_size: int | None = None
+) -> tuple[int, ClientCredentials]:
+    """The offset of a suite's port from the first, and its files. Checks that the page is served."""
+    path = Path(directory).absolute() / _INDEX
+    try:
+        index = json.loads(path.read_bytes())
+        if index["format"] != _FORMAT:
+            raise InputError(f"{path}: this version reads format {_FORMAT}, not {index['format']}; {_REMEDY}")
+        entry = index["suites"].get(content_id(suite))
+        if entry is None:
+            raise InputError(f"{path}: the server has no suite {suite.label} with these options; {_REMEDY}")
+        if page_size is not None and page_size not in index["page_sizes"]:
+            raise InputError(f"{path}: the server has no page of {page_size:,} bytes; {_REMEDY}")
+        if entry["unsupported"]:
+            raise UnsupportedError(f"the server could not serve it: {entry['unsupported']}")
+        offset = int(entry["port_offset"])
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; {_REMEDY}") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}: not the index of a bundle; {_REMEDY}") from error
+    files = _files(path.parent, suite)
+    for file in (files.ca, files.chain, files.client_chain, files.client_key):
+        if file and not file.is_file():
+            raise InputError(f"{file}: missing from the bundle; copy the whole folder")
+    return offset, files
+
+
+def _files(directory: Path, suite: Suite) -> ClientCredentials:
+    parts = ["ca", "chain", "client-chain", "client-key"] if suite.client_chain else ["ca", "chain"]
+    return ClientCredentials(*(directory / f"{content_id(suite)}-{part}.pem" for part in parts))
+
+
+def _copy(source: Path | None, destination: Path | None, mode: int) -> None:
+    if source and destination:
+        destination.unlink(missing_ok=True)
+        destination.touch(mode=mode)
+        shutil.copyfile(source, destination)
+        hand_to_caller(destination)
