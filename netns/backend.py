@@ -1,0 +1,50 @@
+"""Choosing between netem and the userspace link."""
+
+import errno
+from collections.abc import Iterable
+
+from pqtestbed.errors import HostError
+from pqtestbed.model import Backend, Link
+from pqtestbed.netns.namespaces import Namespaces
+from pqtestbed.netns.netlink import Netlink, Refused
+from pqtestbed.netns.qdisc import LONGEST_JITTER_NS, Netem, add_netem
+from pqtestbed.netns.wiring import LOOPBACK, Interface
+
+_NO_NETEM = "this kernel has no netem (sch_netem)"
+
+
+def choose_backend(requested: str, links: Iterable[Link], toolchain: object = None) -> tuple[Backend, str]:
+    """The back end to use for "auto", "netem" or "userspace", and why. Needs no toolchain."""
+    if requested == "userspace":
+        return "userspace", "as asked"
+    obstacle = beyond_netem(links) or (None if has_netem() else _NO_NETEM)
+    if obstacle is None:
+        return "netem", "as asked" if requested == "netem" else "this kernel has it"
+    if requested == "netem":
+        raise netem_refusal(obstacle)
+    return "userspace", obstacle
+
+
+def netem_refusal(obstacle: str = _NO_NETEM) -> HostError:
+    return HostError(f"cannot use netem: {obstacle}. Use the userspace back end: --backend userspace")
+
+
+def beyond_netem(links: Iterable[Link]) -> str | None:
+    for link in links:
+        if link.burst_ns:
+            return "netem counts bursts of loss in packets, and link.burst is a time"
+        if link.jitter_ns > LONGEST_JITTER_NS:
+            return "netem has no jitter above 2.1 s"
+    return None
+
+
+def has_netem() -> bool:
+    """Try it, since the kernel may load the module only when asked."""
+    with Namespaces(["trial"]) as namespaces, Netlink(namespaces["trial"]) as netlink:
+        try:
+            add_netem(Interface(netlink, LOOPBACK), Netem(), seed=0)
+        except Refused as refusal:
+            if refusal.errno not in (errno.ENOENT, errno.EOPNOTSUPP):
+                raise
+            return False
+    return True

@@ -1,0 +1,227 @@
+// pqtestbed-link: forwards frames between two interfaces, each through the shaper of its lane.
+//
+// Standard input gives integers (userspace.py writes them):
+//
+//     LANES FRAME_BYTES COUNTERS_FD CLIENT_FD CLIENT_INTERFACE SERVER_FD SERVER_INTERFACE
+//     then for each lane: INDEX, and for up and for down: the fields of `struct impairment`, SEED
+//
+// The program prints "ready", and forwards until its input ends. It counts in the file COUNTERS_FD, so
+// that reading the counts never holds up a frame.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <err.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "port.h"
+#include "shaper.h"
+
+enum {
+    MOST_LANES = 65534,
+    LONGEST_FRAME = 16384,
+    // How long the rings may go unread while traffic flows.
+    LONGEST_NAP_NS = 1000000,
+    // Frames taken from a ring before those that are due get their turn.
+    RECEIVE_BATCH = 256,
+};
+
+struct shared {
+    uint64_t overruns; // Frames that the program lost, though no impairment said so.
+    struct counters lanes[][DIRECTIONS];
+};
+
+struct link {
+    struct port ports[DIRECTIONS]; // By the direction that each receives.
+    struct shaper *shapers[MOST_LANES];
+    struct queue queue;
+    struct shared *shared;
+    int64_t nap_ns;
+    int64_t emptied_ns; // When the rings were last seen empty.
+};
+
+static int64_t clock_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static int64_t read_integer(int64_t most) {
+    char word[24];
+    if (scanf("%23s", word) != 1) {
+        errx(EXIT_FAILURE, "the input ends too soon");
+    }
+    char *end = NULL;
+    errno = 0;
+    long long value = strtoll(word, &end, 10);
+    if (errno != 0 || *end != '\0' || value < 0 || value > most) {
+        errx(EXIT_FAILURE, "%s is not an integer from 0 to %lld", word, (long long)most);
+    }
+    return value;
+}
+
+static void read_shaper(struct shaper *shaper, struct counters *counters) {
+    struct impairment is;
+    int64_t *fields[] = {&is.delay_ns, &is.jitter_ns,   &is.loss_ppb,      &is.burst_ns,   &is.rate_bps,
+                         &is.limit,    &is.reorder_ppb, &is.duplicate_ppb, &is.corrupt_ppb};
+    for (size_t i = 0; i < sizeof fields / sizeof fields[0]; i++) {
+        *fields[i] = read_integer(INT64_MAX / 8);
+    }
+    shaper_init(shaper, &is, (uint64_t)read_integer(INT64_MAX), counters);
+}
+
+static void set_up(struct link *link) {
+    size_t lanes = (size_t)read_integer(MOST_LANES);
+    uint32_t frame_bytes = (uint32_t)read_integer(LONGEST_FRAME);
+    link->shared = mmap(NULL, sizeof *link->shared + lanes * sizeof link->shared->lanes[0],
+                        PROT_READ | PROT_WRITE, MAP_SHARED, (int)read_integer(INT32_MAX), 0);
+    if (link->shared == MAP_FAILED) {
+        err(EXIT_FAILURE, "mmap");
+    }
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        int socket = (int)read_integer(INT32_MAX);
+        int interface = (int)read_integer(INT32_MAX);
+        port_open(&link->ports[direction], socket, interface, frame_bytes, direction,
+                  &link->shared->overruns);
+    }
+    link->nap_ns = LONGEST_NAP_NS;
+    for (size_t i = 0; i < lanes; i++) {
+        struct shaper *pair = calloc(DIRECTIONS, sizeof *pair);
+        if (pair == NULL) {
+            err(EXIT_FAILURE, "calloc");
+        }
+        link->shapers[read_integer(MOST_LANES - 1)] = pair;
+        for (int direction = UP; direction < DIRECTIONS; direction++) {
+            read_shaper(&pair[direction], &link->shared->lanes[i][direction]);
+            int64_t least_ns = shaper_least_delay_ns(&pair[direction]);
+            link->nap_ns = least_ns < link->nap_ns ? least_ns : link->nap_ns;
+        }
+    }
+}
+
+static struct shaper *shaper_of(const struct link *link, const struct frame *frame) {
+    bool known = frame->lane >= 0 && frame->lane < MOST_LANES && link->shapers[frame->lane] != NULL;
+    return known ? &link->shapers[frame->lane][frame->direction] : NULL;
+}
+
+// Returns the most frames that one ring gave.
+static int receive(struct link *link) {
+    // Read in this order, a pause between the two clocks can make a frame late but never early.
+    int64_t wall_ns = clock_ns(CLOCK_REALTIME);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    int most = 0;
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        int count = 0;
+        int64_t stamp_ns = 0;
+        struct frame *frame = NULL;
+        while (count < RECEIVE_BATCH && (frame = port_receive(&link->ports[direction], &stamp_ns)) != NULL) {
+            count++;
+            int64_t arrival_ns = stamp_ns - wall_ns + now_ns;
+            if (arrival_ns < link->emptied_ns - LONGEST_NAP_NS || arrival_ns > now_ns + LONGEST_NAP_NS) {
+                arrival_ns = clock_ns(CLOCK_MONOTONIC); // Someone has set the wall clock.
+            }
+            struct shaper *shaper = shaper_of(link, frame);
+            if (shaper != NULL) {
+                shaper_offer(shaper, frame, arrival_ns, &link->queue);
+            } else {
+                free(frame);
+            }
+        }
+        most = count > most ? count : most;
+    }
+    if (most < RECEIVE_BATCH) {
+        link->emptied_ns = now_ns;
+    }
+    return most;
+}
+
+static void send_all(struct link *link, const struct port *port, struct frame **frames, size_t count) {
+    size_t done = 0;
+    while (done < count) {
+        size_t sent = port_send(port, &frames[done], count - done);
+        for (size_t i = 0; i < sent; i++) {
+            shaper_of(link, frames[done])->counters->delivered++;
+            free(frames[done++]);
+        }
+        if (done < count) {
+            link->shared->overruns++;
+            free(frames[done++]);
+        }
+    }
+}
+
+// Sends one batch of the frames that are due. Returns whether there were any.
+static bool release(struct link *link) {
+    struct frame *due[DIRECTIONS][PORT_BATCH];
+    size_t counts[DIRECTIONS] = {0, 0};
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    struct frame *frame = NULL;
+    while (counts[UP] + counts[DOWN] < PORT_BATCH && (frame = queue_pop(&link->queue, now_ns)) != NULL) {
+        due[frame->direction][counts[frame->direction]++] = frame;
+    }
+    send_all(link, &link->ports[DOWN], due[UP], counts[UP]);
+    send_all(link, &link->ports[UP], due[DOWN], counts[DOWN]);
+    return counts[UP] + counts[DOWN] > 0;
+}
+
+static struct timespec as_timespec(int64_t ns) {
+    return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
+}
+
+// Sleeps through arrivals. They are stamped by the kernel, and none can be due before the nap ends.
+static void nap(const struct link *link) {
+    int64_t next_ns = queue_next_ns(&link->queue);
+    int64_t end_ns = link->emptied_ns + link->nap_ns;
+    struct timespec until = as_timespec(next_ns < end_ns ? next_ns : end_ns);
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}
+
+// Sleeps until a frame comes or is due. Returns false once the input has ended.
+static bool watch(const struct link *link) {
+    struct pollfd watched[] = {
+        {STDIN_FILENO, 0, 0}, {link->ports[UP].socket, POLLIN, 0}, {link->ports[DOWN].socket, POLLIN, 0}};
+    // The kernel lets ppoll overshoot by a thousandth of its timeout, so a long wait stops short.
+    int64_t left_ns = queue_next_ns(&link->queue) - clock_ns(CLOCK_MONOTONIC);
+    left_ns -= left_ns > LONGEST_NAP_NS ? left_ns / 128 : 0;
+    struct timespec timeout = as_timespec(left_ns > 0 ? left_ns : 0);
+    if (ppoll(watched, 3, link->queue.count > 0 ? &timeout : NULL, NULL) < 0 && errno != EINTR) {
+        err(EXIT_FAILURE, "ppoll");
+    }
+    if ((watched[1].revents | watched[2].revents) & POLLERR) {
+        errx(EXIT_FAILURE, "an interface went down");
+    }
+    return watched[0].revents == 0;
+}
+
+int main(void) {
+    static struct link link;
+    if (prctl(PR_SET_TIMERSLACK, 1UL) != 0) {
+        err(EXIT_FAILURE, "prctl PR_SET_TIMERSLACK");
+    }
+    set_up(&link);
+    if (puts("ready") == EOF || fflush(stdout) != 0) {
+        err(EXIT_FAILURE, "write");
+    }
+    int64_t busy_until_ns = 0;
+    for (;;) {
+        int received = receive(&link);
+        if (received > 0) {
+            busy_until_ns = link.emptied_ns + link.nap_ns;
+        }
+        // Sending runs the receiver's TCP, which often answers at once: look at the rings again.
+        if (release(&link) || received == RECEIVE_BATCH) {
+            continue;
+        }
+        if (link.emptied_ns < busy_until_ns) {
+            nap(&link);
+        } else if (!watch(&link)) {
+            return EXIT_SUCCESS;
+        }
+    }
+}

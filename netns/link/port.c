@@ -1,0 +1,111 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "port.h"
+
+#include <arpa/inet.h>
+#include <err.h>
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+enum {
+    BLOCK_BYTES = 128 * 1024,
+    // Room for the whole of TCP's largest window (stack.py), sent at once, in slots of either size.
+    SMALL_SLOTS = 8192,
+    LARGE_SLOTS = 4096,
+    SMALL_SLOT_BYTES = 2048,
+    SLOT_HEADER_BYTES = 96,
+    LONGEST_AGGREGATE = 65536 + ETH_HLEN,
+    BUFFER_BYTES = 16 * 1024 * 1024,
+};
+
+static void set_option(int socket, int level, int name, int value, const char *label) {
+    if (setsockopt(socket, level, name, &value, sizeof value) != 0) {
+        err(EXIT_FAILURE, "setsockopt %s", label);
+    }
+}
+
+static void map_ring(struct port *port, uint32_t frame_bytes) {
+    port->slot_bytes = TPACKET_ALIGN(SLOT_HEADER_BYTES + frame_bytes);
+    port->slots_per_block = BLOCK_BYTES / port->slot_bytes;
+    uint32_t wanted = port->slot_bytes <= SMALL_SLOT_BYTES ? SMALL_SLOTS : LARGE_SLOTS;
+    uint32_t blocks = wanted / port->slots_per_block + 1;
+    port->slots = blocks * port->slots_per_block;
+    struct tpacket_req request = {BLOCK_BYTES, blocks, port->slot_bytes, port->slots};
+    if (setsockopt(port->socket, SOL_PACKET, PACKET_RX_RING, &request, sizeof request) != 0) {
+        err(EXIT_FAILURE, "setsockopt PACKET_RX_RING");
+    }
+    port->ring =
+        mmap(NULL, (size_t)blocks * BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, port->socket, 0);
+    if (port->ring == MAP_FAILED) {
+        err(EXIT_FAILURE, "mmap");
+    }
+}
+
+void port_open(struct port *port, int socket, int interface, uint32_t frame_bytes, enum direction receives,
+               uint64_t *overruns) {
+    *port = (struct port){.socket = socket, .receives = receives, .overruns = overruns};
+    // Version 3 of the ring would hold frames back until a block is full or a coarse timer fires.
+    set_option(socket, SOL_PACKET, PACKET_VERSION, TPACKET_V2, "PACKET_VERSION");
+    set_option(socket, SOL_PACKET, PACKET_VNET_HDR, 1, "PACKET_VNET_HDR");
+    set_option(socket, SOL_PACKET, PACKET_COPY_THRESH, 1, "PACKET_COPY_THRESH");
+    int buffer_bytes = BUFFER_BYTES;
+    if (setsockopt(socket, SOL_SOCKET, SO_RCVBUFFORCE, &buffer_bytes, sizeof buffer_bytes) != 0) {
+        set_option(socket, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES, "SO_RCVBUF");
+    }
+    map_ring(port, frame_bytes);
+    struct sockaddr_ll address = {
+        .sll_family = AF_PACKET, .sll_protocol = htons(ETH_P_IP), .sll_ifindex = interface};
+    if (bind(socket, (struct sockaddr *)&address, sizeof address) != 0) {
+        err(EXIT_FAILURE, "bind");
+    }
+}
+
+// A frame too long for its slot also waits in the socket's buffer, if that had room.
+static struct frame *read_long_frame(const struct port *port) {
+    static uint8_t buffer[sizeof(struct virtio_net_hdr) + LONGEST_AGGREGATE];
+    ssize_t size = recv(port->socket, buffer, sizeof buffer, MSG_DONTWAIT | MSG_TRUNC);
+    if (size < (ssize_t)sizeof(struct virtio_net_hdr) || size > (ssize_t)sizeof buffer) {
+        return NULL;
+    }
+    return frame_new(port->receives, buffer, (uint32_t)((size_t)size - sizeof(struct virtio_net_hdr)));
+}
+
+struct frame *port_receive(struct port *port, int64_t *stamp_ns) {
+    for (;;) {
+        uint8_t *start = port->ring + (size_t)(port->next_slot / port->slots_per_block) * BLOCK_BYTES +
+                         (size_t)(port->next_slot % port->slots_per_block) * port->slot_bytes;
+        struct tpacket2_hdr *slot = (void *)start;
+        uint32_t status = __atomic_load_n(&slot->tp_status, __ATOMIC_ACQUIRE);
+        if (!(status & TP_STATUS_USER)) {
+            return NULL;
+        }
+        struct frame *frame = NULL;
+        if (slot->tp_snaplen == slot->tp_len) {
+            frame = frame_new(port->receives, start + slot->tp_mac - sizeof frame->offload, slot->tp_len);
+        } else if (status & TP_STATUS_COPY) {
+            frame = read_long_frame(port);
+        }
+        *stamp_ns = (int64_t)slot->tp_sec * 1000000000 + slot->tp_nsec;
+        __atomic_store_n(&slot->tp_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
+        port->next_slot = port->next_slot + 1 == port->slots ? 0 : port->next_slot + 1;
+        if (frame != NULL) {
+            return frame;
+        }
+        ++*port->overruns;
+    }
+}
+
+size_t port_send(const struct port *port, struct frame *const *frames, size_t count) {
+    struct iovec parts[PORT_BATCH];
+    struct mmsghdr messages[PORT_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        parts[i] = (struct iovec){&frames[i]->offload, sizeof frames[i]->offload + frames[i]->length};
+        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
+    }
+    int sent = sendmmsg(port->socket, messages, (unsigned)count, 0);
+    return sent < 0 ? 0 : (size_t)sent;
+}

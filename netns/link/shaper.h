@@ -1,0 +1,52 @@
+// One direction of one lane: decides each frame's fate as netem would. It has no clock of its own.
+#ifndef LINK_SHAPER_H
+#define LINK_SHAPER_H
+
+#include "queue.h"
+
+// Shares are in parts per billion. For `burst_ns`, `rate_bps` and `limit`, zero means none.
+struct impairment {
+    int64_t delay_ns;
+    int64_t jitter_ns;
+    int64_t loss_ppb;
+    int64_t burst_ns;
+    int64_t rate_bps;
+    int64_t limit; // Frames that the rate may hold, with the one that it is sending.
+    int64_t reorder_ppb;
+    int64_t duplicate_ppb;
+    int64_t corrupt_ppb;
+};
+
+// userspace.py reads these from shared memory, in this order.
+struct counters {
+    uint64_t lost;
+    uint64_t overflowed;
+    uint64_t accepted;
+    uint64_t delivered;
+    // Frames that came after such a silence that no earlier burst bears on them, and those lost.
+    uint64_t spaced;
+    uint64_t spaced_lost;
+};
+
+struct shaper {
+    struct impairment impairment;
+    struct counters *counters;
+    uint64_t random_state;
+    bool in_burst;
+    int64_t last_arrival_ns; // NEVER before the first frame.
+    int64_t last_ready_ns;
+    int64_t last_departure_ns;
+    int64_t *departures_ns; // A ring of the last `limit` departures.
+    int64_t oldest_departure;
+};
+
+void shaper_init(struct shaper *shaper, const struct impairment *impairment, uint64_t seed,
+                 struct counters *counters);
+
+// Takes the frame over: frees it, or puts it (and perhaps a copy) on the queue.
+void shaper_offer(struct shaper *shaper, struct frame *frame, int64_t arrival_ns, struct queue *queue);
+
+// No frame leaves sooner after its arrival than this.
+int64_t shaper_least_delay_ns(const struct shaper *shaper);
+
+#endif

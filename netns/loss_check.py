@@ -1,0 +1,70 @@
+"""Holding the packets that a link dropped against what was asked of it."""
+
+import math
+from collections.abc import Sequence
+
+from pqtestbed.model import Link
+from pqtestbed.netns.lanes import DirectionCounters, LaneCounters, describe, directions
+from pqtestbed.store.manifest import Check
+
+# For one direction of one link, so that a true run of 500 links fails less than once in 1,000.
+_FALSE_ALARM = 1e-6
+
+
+def is_plausible(count: int, trials: int, probability: float) -> bool:
+    """A two-sided binomial test by Chernoff's bound, which also holds for few trials and rare events."""
+    surprise = 0.0
+    for seen, chance in ((count, probability), (trials - count, 1 - probability)):
+        if seen and not chance:
+            return False
+        if seen:
+            surprise += seen * math.log(seen / (trials * chance))
+    return surprise <= math.log(2 / _FALSE_ALARM)
+
+
+def check_loss(link: Link, counters: Sequence[LaneCounters], stray: int) -> Check:
+    """`stray` is how many packets the network dropped by itself, on whichever lanes."""
+    figures: dict[str, float] = {"stray": stray}
+    remarks, passed = [], True
+    for direction in directions(link):
+        way = direction.way
+        total = _total([lane.up if way == "up" else lane.down for lane in counters])
+        figures |= {
+            f"{way}_offered": total.offered,
+            f"{way}_lost": total.lost,
+            f"{way}_overflowed": total.overflowed,
+            f"{way}_expected_pct": round(100 * direction.loss, 9),
+        }
+        remark = f"{way}: lost {total.lost} of {total.offered}"
+        if link.burst_ns and direction.loss:
+            # Packets close in time share their fate, and TCP sends fewer during a burst.
+            right = is_plausible(total.spaced_lost, total.spaced, direction.loss)
+            remark += f" ({total.spaced_lost} of the {total.spaced} that came after a silence)"
+        else:
+            right = is_plausible(
+                total.lost, total.offered, _share_lost(direction.loss, link.duplicate_pct / 100)
+            )
+        if not right:
+            remark += f", which is not {100 * direction.loss:g}%"
+        if total.overflowed:
+            remark += f", and {total.overflowed} overflowed the queue"
+        passed &= right and (direction.limit is not None or not total.overflowed)
+        remarks.append(remark)
+    if stray:
+        passed = False
+        remarks.append(
+            f"the network could not keep up and dropped {stray} packets; run it on a quieter machine"
+        )
+    subject = f"loss: {describe(link)}"
+    return Check(
+        kind="link", subject=subject, passed=passed, detail="; ".join(remarks), cells=[], figures=figures
+    )
+
+
+def _share_lost(loss: float, duplicate: float) -> float:
+    """A duplication cancels a loss, and a copy is offered anew."""
+    return loss * (1 - duplicate * loss) / (1 + duplicate * (1 - loss))
+
+
+def _total(counters: Sequence[DirectionCounters]) -> DirectionCounters:
+    return DirectionCounters(*map(sum, zip(*(vars(each).values() for each in counters), strict=True)))
