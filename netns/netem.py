@@ -101,6 +101,9 @@ class NetemLinks:
     def raise_if_broken(self) -> None:
         """The kernel has no process that could die."""
 
+    def pin(self, cpus: set[int]) -> None:
+        """netem runs wherever the packets are."""
+
     def cpu_seconds(self) -> float:
         return 0.0
 

@@ -115,6 +115,10 @@ class Network:
         self._namespaces.raise_if_broken()
         self._links.raise_if_broken()
 
+    def pin(self, cpus: set[int]) -> None:
+        """Keep the link programs to these CPUs."""
+        self._links.pin(cpus)
+
     def cpu_seconds(self) -> float:
         """Of the link programs. netem has none."""
         return self._links.cpu_seconds()

@@ -60,6 +60,11 @@ class UserspaceLinks:
             if wire.program.poll() is not None:
                 raise wire.failure()
 
+    def pin(self, cpus: set[int]) -> None:
+        self.raise_if_broken()
+        for wire in self._wires:
+            os.sched_setaffinity(wire.program.pid, cpus)
+
     def cpu_seconds(self) -> float:
         self.raise_if_broken()
         return sum(process.cpu_seconds(wire.program.pid) for wire in self._wires)
