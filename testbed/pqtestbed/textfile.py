@@ -31,6 +31,9 @@ def read_text(path: Path, limit_bytes: int) -> str:
             f"{path}:{line}: this is not plain text: it holds the control character "
             f"U+{ord(control[0]):04X}; save it as text in UTF-8"
         )
+    # What is copied from a Markdown page brings its fence along. Its lines stay, to keep the numbering.
+    if text.lstrip().startswith("```"):
+        return re.sub(r"(?m)^```[a-z]* *$", "", text)
     return text
 
 

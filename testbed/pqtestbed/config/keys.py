@@ -54,7 +54,11 @@ AXES = {
 
 _PACE = {
     "slowdown": Key(Number(FACTOR, "0.001", "10_000"), "Multiplies this side's compute time"),
-    "device": Key(Location("file"), "What `pqtestbed primitives --json` wrote on the device", off="none"),
+    "device": Key(
+        Location("file", client_only=True),
+        "What `pqtestbed primitives --json` wrote on the device",
+        off="none",
+    ),
 }
 
 SECTIONS = {

@@ -122,7 +122,7 @@ class Location:
     """A path, relative to the experiment's file."""
 
     what: Literal["file", "directory"]
-    # The server half makes or never sees these, so it can share one file with the client half.
+    # The server half makes these or never reads them, so it can share one file with the client half.
     client_only: bool = False
 
     def parse(self, text: str, context: Context) -> str:

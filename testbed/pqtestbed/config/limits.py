@@ -4,6 +4,8 @@ FILE_BYTES = 256 * 1024
 NESTING = 16
 # Keys and values, with every alias counted as what it stands for.
 NODES = 10_000
+# As long as a path can be. It keeps aliases from multiplying one long text.
+TEXT_LENGTH = 4096
 RANGE_LENGTH = 10_000
 CELLS = 50_000
 NAME_LENGTH = 200

@@ -30,6 +30,10 @@ class Node:
     def is_list(self) -> bool:
         return self.text is None and self.keys is None
 
+    @property
+    def height(self) -> int:
+        return max((item.height + 1 for item in self.items), default=0)
+
     def pairs(self) -> list[tuple["Node", "Node"]]:
         return list(zip(self.keys or (), self.items, strict=True))
 
@@ -67,7 +71,7 @@ def to_python(node: Node) -> Any:
         return [to_python(item) for item in node.items]
     if re.fullmatch(r"0|[1-9][0-9]{0,18}", node.text):
         return int(node.text)
-    if re.fullmatch(r"[0-9]+\.[0-9]+", node.text) and str(float(node.text)) == node.text:
+    if re.fullmatch(r"[0-9]{1,9}\.[0-9]{1,9}", node.text) and str(float(node.text)) == node.text:
         return float(node.text)
     return {"true": True, "false": False, "null": None}.get(node.text, node.text)
 

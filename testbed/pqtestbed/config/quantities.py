@@ -42,6 +42,10 @@ class Dimension:
             raise BadValue(f"{shown(text)} is negative")
         if number == 0 and not unit:
             return 0
+        if self.whole and not unit and re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", digits):
+            raise BadValue(
+                f"{digits} could mean {digits.replace('.', '')} or {float(digits):g}; write no dot"
+            )
         exact = number * self._scale(digits, unit)
         if self.whole and exact.denominator != 1:
             raise BadValue(f"{shown(text)} is not a whole number{' of bytes' if self is SIZE else ''}")

@@ -104,11 +104,17 @@ class _Builder:
                 )
             node, size = self._anchors[event.anchor]
             self._grow(size, place)
+            if depth + node.height > limits.NESTING:
+                raise InputError(f"{place}: {TOO_DEEP}")
             return node
         self._grow(1, place)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise InputError(f"{place}: the YAML tag {shown(str(event.tag))} has no meaning here; remove it")
         if isinstance(event, events.ScalarEvent):
+            if len(event.value) > limits.TEXT_LENGTH:
+                raise InputError(
+                    f"{place}: this text is too long; the limit is {limits.TEXT_LENGTH:,} characters"
+                )
             node = Node(place, event.value.strip())
         else:
             children = [(child, self._node(child, depth + 1)) for child in self._until_end()]

@@ -10,6 +10,7 @@ from pqtestbed.errors import InputError
 from pqtestbed.legacy.table import Row, Table, is_number, read_table
 
 _PUBLISHED_COLUMNS = 7
+_WIDEST_HEADER = 20
 _LOSS_HEADINGS = ("pktloss", "packetloss", "loss", "losspct")
 
 
@@ -25,13 +26,23 @@ class Point:
 
 def read_series(path: Path, notes: list[str]) -> list[Point]:
     table = read_table(path)
-    for index, row in enumerate(table.rows):
-        if any(map(_percentile_of, row.fields)) and len(row.fields) > 1:
-            return _read_percentiles(table, row, table.rows[index + 1 :], notes)
-        if sum(map(is_number, row.fields[:20])) > 1 or is_number(row.fields[0]):
-            return _read_samples(table, table.rows[index:], table.rows[index - 1] if index else None)
+    rows = [row for row in table.rows if not _is_comment(row)]
+    for index, row in enumerate(rows):
+        if _is_header(row):
+            return _read_percentiles(table, row, rows[index + 1 :], notes)
+        if sum(map(is_number, row.fields[:_WIDEST_HEADER])) > 1 or is_number(row.fields[0]):
+            return _read_samples(table, rows[index:], rows[index - 1] if index else None)
         notes.append(f"{row.place}: taken as a title, and skipped")
     raise InputError(f"{table.rows[0].place}: no row holds a loss rate and times, separated by commas")
+
+
+def _is_header(row: Row) -> bool:
+    return len(row.fields) > 1 and any(map(_percentile_of, row.fields[:_WIDEST_HEADER]))
+
+
+def _is_comment(row: Row) -> bool:
+    """The space matters: a spreadsheet writes #N/A in place of a number. NumPy puts # before a header."""
+    return row.fields[0].partition(" ")[0] == "#" and not _is_header(row)
 
 
 def _read_samples(table: Table, rows: list[Row], title: Row | None) -> list[Point]:

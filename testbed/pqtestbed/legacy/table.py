@@ -37,10 +37,10 @@ class Table:
         field = row.fields[column] if column < len(row.fields) else ""
         text = field.lower().removesuffix(unit).rstrip()
         if len(text) > _LONGEST_NUMBER or not _NUMBERS[self.decimal_mark].fullmatch(text):
-            if is_number(text):
+            if any(pattern.fullmatch(text) for pattern in _NUMBERS.values()):
                 cause = f"doesn't use the decimal mark {self.decimal_mark!r}, as other numbers here do"
             else:
-                cause = f"is not a number of {unit}, 0 or more" if text else "is empty"
+                cause = f"is not a number of 0 {unit} or more; mend it, or remove the row"
             raise InputError(f"{row.place}: column {column + 1}: {field[:_LONGEST_NUMBER]!r} {cause}")
         return float(re.sub(rf"[^0-9e+\-{self.decimal_mark}]", "", text).replace(",", "."))
 
@@ -51,8 +51,8 @@ def is_number(field: str) -> bool:
 
 
 def read_table(path: Path) -> Table:
-    """Blank rows, comment lines and the empty columns that a spreadsheet adds at either side are left out."""
-    text = re.sub(r"(?im)^(?:[ \t]*#.*|\"?sep=.\"?)$", "", read_text(path, FILE_BYTES))
+    """Blank rows and the empty columns that a spreadsheet adds at either side are left out."""
+    text = re.sub(r"(?im)^\"?sep=.\"?$", "", read_text(path, FILE_BYTES))
     reader = csv.reader(io.StringIO(text), delimiter=_delimiter(text), skipinitialspace=True)
     rows = []
     try:
