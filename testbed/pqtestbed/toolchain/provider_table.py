@@ -5,6 +5,7 @@ import json
 from pqtestbed.algorithms import Algorithm, all_algorithms
 
 _SECURITY_BITS = {None: 128, 1: 128, 2: 128, 3: 192, 4: 192, 5: 256}
+_OPENERS = {"openssl": "NULL", "liblwe": "open_liblwe"}
 
 
 def provider_table() -> str:
@@ -12,11 +13,10 @@ def provider_table() -> str:
 
 
 def _row(algorithm: Algorithm) -> str:
-    source = "adapter" if algorithm.library else algorithm.source
     fields = {
         "name": _string(algorithm.name),
         "kind": f"KIND_{algorithm.kind.upper()}",
-        "source": f"SOURCE_{source.upper()}",
+        "open": _OPENERS.get(algorithm.source, "open_adapter"),
         "source_name": _string(algorithm.source_name),
         "library": _string(algorithm.library),
         "classical": _string(algorithm.classical),
