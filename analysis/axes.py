@@ -22,7 +22,16 @@ ORIGIN_COLUMNS = ("run", "mode", "backend")
 LOSS_COLUMNS = ("loss_pct", "loss_up_pct", "loss_down_pct")
 _LEADING = ("workload", "target", "profile", "rtt_ms", *LOSS_COLUMNS, "size_bytes", "run")
 _ALL = tuple(dict.fromkeys([*SUITE_COLUMNS, *_LEADING, *Cell().columns(), "backend"]))
-_SAME_RTT = 0.02
+_ALIASES = {
+    "suite": "label",
+    "name": "label",
+    "link": "profile",
+    "kind": "workload",
+    "rate": "rate_down_mbit",
+}
+_UNITS = ("", "_ms", "_pct", "_bytes", "_mbit", "_packets", "_s")
+# Imported results carry the RTT that was measured, and ours the one that was set.
+_SAME_RTT_MS = 0.3
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ def labelled(results: Sequence[Result]) -> list[Result]:
             "label": suite.label if suite.name or kex_varies == sig_varies else short,
         }
         for rtt_ms, runs in runs_by_rtt.items() if result.cell.target is None else ():
-            if columns["run"] not in runs and math.isclose(rtt_ms, result.rtt_ms, rel_tol=_SAME_RTT):
+            if columns["run"] not in runs and abs(rtt_ms - result.rtt_ms) <= min(_SAME_RTT_MS, rtt_ms / 20):
                 columns["rtt_ms"] = rtt_ms
             if columns["rtt_ms"] == rtt_ms:
                 break
@@ -96,14 +105,15 @@ def choose_layout(
     return Layout(x, tuple(free), tuple(lines) or ("label",))
 
 
+def is_axis(name: str) -> bool:
+    return _column(name) is not None
+
+
 def column_named(name: str) -> str:
     """Accept a result column, also without its unit or with its YAML section."""
-    wanted = name.strip().lower().rpartition(".")[2]
-    aliases = {"suite": "label", "link": "profile", "size": "size_bytes", "rate": "rate_down_mbit"}
-    for unit in ("", "_ms", "_pct", "_bytes", "_mbit", "_packets", "_s"):
-        if (found := aliases.get(wanted, wanted + unit)) in _ALL:
-            return found
-    nearest = difflib.get_close_matches(wanted, _ALL, n=1)
+    if found := _column(name):
+        return found
+    nearest = difflib.get_close_matches(name.lower(), _ALL, n=1, cutoff=0.5)
     advice = f"did you mean {nearest[0]}?" if nearest else "use a column of the summary, such as rtt_ms"
     raise InputError(f"there is no axis {name!r}; {advice}")
 
@@ -151,6 +161,15 @@ def shared_settings(results: Sequence[Result]) -> str:
     return wording.settings(first, [name for name in fixed if name not in ("cell", "workload")])
 
 
+def _column(name: str) -> str | None:
+    wanted = name.strip().lower().replace("-", "_")
+    wanted = (
+        wanted.replace(".", "_") if wanted.startswith(("client.", "server.")) else wanted.rpartition(".")[2]
+    )
+    readings = [_ALIASES.get(wanted), *[wanted + unit for unit in _UNITS]]
+    return next((reading for reading in readings if reading in _ALL), None)
+
+
 def _independent(results: Sequence[Result], candidates: Sequence[str]) -> list[str]:
     chosen: list[str] = []
     groups = 1
@@ -172,7 +191,7 @@ def _best_x(results: Sequence[Result], free: Sequence[str]) -> str | None:
 def _matches(value: ColumnValue, wanted: object) -> bool:
     if isinstance(value, int | float) and not isinstance(value, bool):
         try:
-            return value == float(str(wanted))
+            return value == float(str(wanted).strip().removesuffix("%").removesuffix("ms"))
         except ValueError:
             return False
     return str(value).lower() == str(wanted).lower()

@@ -15,6 +15,7 @@ from pqtestbed.analysis.summary import identifying_columns
 from pqtestbed.errors import InputError
 
 Baseline = str | Mapping[str, object] | None
+FIGURES = ("ms", "low_ms", "high_ms", "pct", "low_pct", "high_pct")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Pair:
         if q not in self._known:
             self._known[q] = _difference(self.result, self.baseline, q)
         return self._known[q]
+
+    def on_step(self, q: float) -> bool:
+        return self.result.on_step(q) or self.baseline.on_step(q)
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,10 @@ def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison 
     pairs = [
         Pair(result, _most_alike(result, found))
         for result in results
-        if result not in is_base and (found := candidates.get(axes.key_of(result, matched)))
+        # Latencies at two different knees say nothing about each other.
+        if result.cell.workload.kind != "throughput"
+        and result not in is_base
+        and (found := candidates.get(axes.key_of(result, matched)))
     ]
     differing = [
         name for name in every if any(p.result.columns[name] != p.baseline.columns[name] for p in pairs)
@@ -106,14 +113,18 @@ def comparison_frame(comparison: Comparison, percentiles: Sequence[float]) -> pd
             | {"baseline_ms": pair.baseline.percentile(q).value if pair.baseline.valid else math.nan}
             | dict(
                 zip(
-                    ("ms", "low_ms", "high_ms", "pct", "low_pct", "high_pct"),
+                    FIGURES,
                     found.ms + found.pct,
                     strict=True,
                 )
             )
-            | {"verdict": found.verdict, "on_step": pair.result.on_step(q) or pair.baseline.on_step(q)}
+            | {"verdict": found.verdict, "on_step": pair.on_step(q)}
         )
     return pd.DataFrame(rows)
+
+
+def loss_axis(results: Sequence[Result]) -> str | None:
+    return next((name for name in axes.find_axes(results) if name in axes.LOSS_COLUMNS), None)
 
 
 def crossovers(results: Sequence[Result], percentiles: Sequence[float], most_suites: int) -> list[Crossover]:
@@ -122,11 +133,11 @@ def crossovers(results: Sequence[Result], percentiles: Sequence[float], most_sui
     Only the first `most_suites` suites are tried, since their pairs grow with the square.
     """
     every = axes.find_axes(results)
-    loss = next((name for name in every if name in axes.LOSS_COLUMNS), None)
+    loss = loss_axis(results)
     if loss is None:
         return []
     suite = [name for name in every if name in axes.SUITE_COLUMNS]
-    emulated = [result for result in results if result.cell.target is None]
+    emulated = [result for result in results if result.cell.target is None and not result.throughput]
     found = []
     for group in axes.grouped(emulated, [name for name in every if name not in (*suite, loss)]).values():
         lines = [

@@ -51,6 +51,16 @@ class Gathered:
             values = columns[name][ok]
             self._tallies[name].update(values[~np.isnan(values)].tolist())
 
+    def halves(self) -> tuple["Gathered", "Gathered"]:
+        """The times, dealt at random into two."""
+        one, other = Gathered(), Gathered()
+        for name in self._times:
+            times = self.times(name)
+            first = np.random.default_rng(0).permutation(len(times)) % 2 == 0
+            one._times[name].frombytes(times[first].tobytes())
+            other._times[name].frombytes(times[~first].tobytes())
+        return one, other
+
     def sort(self) -> None:
         for name in self._times:
             self.times(name).sort()

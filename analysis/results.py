@@ -151,7 +151,7 @@ def _set_stall_thresholds(results: list[Result]) -> None:
     for family in families.values():
         first = family[0]
         jitter_ms = first.cell.link.jitter_ns / NS_PER_MS
-        medians = [result.percentile(50).value for result in family if _is_loss_free(result.cell)]
+        medians = [result.percentile(50).value for result in family if is_loss_free(result.cell)]
         # Four one-way trips can each be early or late by the jitter.
         if medians and math.isfinite(medians[0]):
             undelayed_ms = medians[0] + 4 * jitter_ms
@@ -173,6 +173,6 @@ def _without_loss(cell: Cell) -> Cell:
     return replace(cell, link=link)
 
 
-def _is_loss_free(cell: Cell) -> bool:
+def is_loss_free(cell: Cell) -> bool:
     link = cell.link
     return cell.target is None and not (link.loss_up_pct or link.loss_down_pct or link.corrupt_pct)

@@ -13,6 +13,7 @@ from pqtestbed.analysis import axes, comparison, tables, wording
 from pqtestbed.analysis.export import sample_tables
 from pqtestbed.analysis.reading import announce
 from pqtestbed.analysis.results import Result, StoredRun, side_by_side
+from pqtestbed.analysis.statistics import check_percentiles
 from pqtestbed.analysis.summary import summarise
 from pqtestbed.errors import InputError
 from pqtestbed.store.manifest import Manifest
@@ -70,10 +71,11 @@ class Run:
         `baseline` is a suite's name, `KEX+SIG`, one algorithm, a run's name, or values such as
         `{"initcwnd": 10}`. The default is the first suite. `beside` adds other runs.
         """
+        check_percentiles(percentiles)
         found = comparison.compare(self._results(beside), baseline)
         if not (found and found.pairs):
             raise InputError("nothing to compare: no other cell was measured under the baseline's conditions")
-        return comparison.comparison_frame(found, _checked(percentiles))
+        return comparison.comparison_frame(found, percentiles)
 
     def plot(
         self,
@@ -95,7 +97,7 @@ class Run:
         from pqtestbed.analysis.figures import gallery
 
         results = axes.select(self._results(beside), where or {})
-        choices = gallery.Choices(x, _names(panels), _names(lines), _checked(percentiles))
+        choices = gallery.Choices(x, _names(panels), _names(lines), percentiles)
         pages = gallery.pages(results, comparison.compare(results, baseline), choices, cut=False)
         wanted = [page for page in pages if page.kind == (kind or pages[0].kind)]
         if not wanted:
@@ -108,7 +110,8 @@ class Run:
         return wanted[0].draw()
 
     def __repr__(self) -> str:
-        return f"<Run {self.manifest['name']!r}: {wording.count(len(self.manifest['cells']), 'cell')} in {self.path}>"
+        cells = wording.count(len(self.manifest["cells"]), "cell")
+        return f"<Run {self.manifest['name']!r}: {cells} in {self.path}>"
 
     def _repr_html_(self) -> str:
         table = tables.overview(self._results(()))
@@ -125,9 +128,3 @@ def load(path: str | os.PathLike[str]) -> Run:
 
 def _names(given: str | Sequence[str]) -> Sequence[str]:
     return [given] if isinstance(given, str) else given
-
-
-def _checked(percentiles: Sequence[float]) -> Sequence[float]:
-    if not percentiles or not all(0 < q < 100 for q in percentiles):
-        raise InputError(f"percentiles lie between 0 and 100, such as (50, 95); got {percentiles!r}")
-    return percentiles

@@ -4,6 +4,7 @@ Every function takes times in ascending order, with infinity for each failed att
 """
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr, betaincinv
+
+from pqtestbed.errors import InputError
 
 Times = NDArray[np.float64]
 
@@ -28,6 +31,11 @@ class Estimate(NamedTuple):
 
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+
+
+def check_percentiles(wanted: Sequence[float]) -> None:
+    if not wanted or not all(0 < q < 100 for q in wanted):
+        raise InputError(f"a percentile lies between 0 and 100, as 50 and 95 do; got {list(wanted)}")
 
 
 def percentile(times: Times, q: float) -> Estimate:

@@ -7,9 +7,13 @@ import statistics as moments
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from pqtestbed.analysis import axes, wording
-from pqtestbed.analysis.comparison import Comparison, Pair
+from pqtestbed.analysis.comparison import Comparison, Crossover, Pair
+from pqtestbed.analysis.export import frame_csv
 from pqtestbed.analysis.results import Result
+from pqtestbed.analysis.split import CAUSES, Split
 from pqtestbed.analysis.statistics import percentile
 
 _STEP = "*"
@@ -73,6 +77,9 @@ class Table:
             ]
         )
 
+    def csv(self) -> bytes:
+        return frame_csv(pd.DataFrame(self.rows, columns=self.headings))
+
     def markdown(self) -> str:
         rule = ["---"] * self.keys + ["--:"] * (len(self.headings) - self.keys)
         rows = [list(map(_markdown, self.headings)), rule, *[list(map(_markdown, row)) for row in self.rows]]
@@ -94,13 +101,17 @@ class Table:
         return "\n".join([*tabular, *[rf"\par {_latex(note)}" for note in (self.caption, *self.notes)], ""])
 
 
-def overview(results: Sequence[Result], *, intervals: bool = True) -> Table:
+def overview(results: Sequence[Result], names: Sequence[str] = (), *, intervals: bool = True) -> Table:
     """The summary's main figures. A column that says nothing about these cells is left out."""
     figures = [_figures(result, intervals) for result in results]
     headings = list(dict.fromkeys(name for row in figures for name in row))
     headings.sort(key=lambda name: name == "state")
     return _table(
-        results, axes.find_axes(results) or ["label"], headings, figures, _time_note(results, intervals)
+        results,
+        names or axes.find_axes(results) or ["label"],
+        headings,
+        figures,
+        _time_note(results, intervals),
     )
 
 
@@ -113,6 +124,54 @@ def differences(comparison: Comparison, percentiles: Sequence[float]) -> Table:
     ]
     note = f"Differences from {comparison.name}, with 95 % intervals."
     return _table(results, names, list(figures[0]), figures, note)
+
+
+def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
+    results = [found.pair.result for found in splits]
+    headings = [*[f"{cause} (ms)" for cause in (*CAUSES, "together", "measured")], "adds up"]
+    figures = []
+    for found in splits:
+        amounts = [wording.number(ms, signed=True) for ms in (*found.parts, found.sum_ms, found.measured_ms)]
+        figures.append(dict(zip(headings, [*amounts, "yes" if found.adds_up else "NO"], strict=True)))
+    note = (
+        f"Differences of the median from {comparison.name}. The parts come from a model of the recorded "
+        "flights, and add up if they are within 10 % or 1 ms of the measured whole."
+    )
+    return _table(
+        results, list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)])), headings, figures, note
+    )
+
+
+def crossovers(results: Sequence[Result], found: Sequence[Crossover]) -> Table:
+    every = axes.find_axes(results)
+    suite = [name for name in every if name in axes.SUITE_COLUMNS]
+    rest = [name for name in every if name not in (*suite, *axes.LOSS_COLUMNS)]
+    rows = [
+        [wording.settings(side.columns, suite) for side in (each.winner, each.loser)]
+        + [wording.value_text(each.winner.columns[name]) for name in rest]
+        + [wording.percentile_name(each.percentile), f"{each.from_pct:g}", f"{each.to_pct:g}"]
+        for each in found
+    ]
+    headings = [
+        "suite",
+        "overtakes",
+        *map(wording.heading, rest),
+        "at the",
+        "slower at loss (%)",
+        "faster at loss (%)",
+    ]
+    return Table("", headings, rows, len(headings) - 2, ["The two change places between these loss rates."])
+
+
+def unsound(results: Sequence[Result]) -> Table:
+    """The cells that are not valid, and why."""
+    names = axes.find_axes(results) or ["label"]
+    rows = [
+        [wording.settings(result.columns, names), result.state, wording.printable(result.reason)]
+        for result in results
+        if not result.valid
+    ]
+    return Table("These cells have no valid figure.", ["cell", "state", "reason"], rows, 3)
 
 
 def _table(
@@ -168,7 +227,7 @@ def _figures(result: Result, intervals: bool) -> dict[str, str]:
 
 def _changes(pair: Pair, q: float) -> dict[str, str]:
     found, name = pair.difference(q), wording.percentile_name(q)
-    step = _STEP * (pair.result.on_step(q) or pair.baseline.on_step(q))
+    step = _STEP * pair.on_step(q)
     return {
         f"{name} (ms)": wording.change(found.ms) + step,
         f"{name} (%)": wording.change(found.pct),

@@ -112,24 +112,28 @@ def time(value_ms: float) -> str:
     return OVER_TIMEOUT if math.isinf(value_ms) else number(value_ms)
 
 
-def interval(estimate: Estimate, *, signed: bool = False) -> str:
+def milliseconds(value_ms: float) -> str:
+    return OVER_TIMEOUT if math.isinf(value_ms) else f"{number(value_ms)} ms"
+
+
+def interval(estimate: Estimate, unit: str = "", *, signed: bool = False) -> str:
     if math.isnan(estimate.low):
         return "no interval"
-    low, high = number(estimate.low, signed=signed), number(estimate.high, signed=signed)
     if math.isinf(estimate.low) and math.isinf(estimate.high):
-        return "unbounded"
+        return "unbounded" if estimate.low < estimate.high else "its whole interval"
+    low, high = number(estimate.low, signed=signed), number(estimate.high, signed=signed)
     if math.isinf(estimate.high):
-        return f"at least {low}"
-    return f"at most {high}" if math.isinf(estimate.low) else f"{low} to {high}"
+        return f"at least {low} {unit}".rstrip()
+    return (f"at most {high} {unit}" if math.isinf(estimate.low) else f"{low} to {high} {unit}").rstrip()
 
 
-def change(estimate: Estimate) -> str:
-    """A difference with its interval, such as "+3.10 (+2.90 to +3.30)"."""
+def change(estimate: Estimate, unit: str = "") -> str:
+    """A difference with its interval, such as "+3.10 ms (+2.90 to +3.30)"."""
     if math.isnan(estimate.value):
         return NOTHING
-    value = number(estimate.value, signed=True)
     if math.isinf(estimate.value):
-        value = OVER_TIMEOUT if estimate.value > 0 else f"baseline {OVER_TIMEOUT}"
+        return f"{'baseline ' * (estimate.value < 0)}{OVER_TIMEOUT} ({interval(estimate, unit, signed=True)})"
+    value = f"{number(estimate.value, signed=True)} {unit}".rstrip()
     return f"{value} ({interval(estimate, signed=True)})"
 
 

@@ -60,7 +60,7 @@ def overhead(view: View, comparison: Comparison, wanted: Sequence[float] = (50, 
         return Measure(
             f"{wording.percentile_name(q)} overhead (%)",
             lambda r: pairs[r].difference(q).pct,
-            lambda r: r.on_step(q) or pairs[r].baseline.on_step(q),
+            lambda r: pairs[r].on_step(q),
             signed=True,
         )
 
@@ -107,7 +107,7 @@ def draw(view: View, title: str, measures: Sequence[Measure], note: str = "With 
 
 
 def _draw_lines(panel: Axes, whole: View, part: View, measure: Measure) -> None:
-    limits = _fit(panel, "y", part, measure)
+    limits = _fit(panel, "y", whole, part, measure)
     if measure.signed:
         panel.axhline(0, color=GREY, linewidth=0.8)
     positions, lines = whole.positions(), part.lines()
@@ -132,7 +132,7 @@ def _draw_lines(panel: Axes, whole: View, part: View, measure: Measure) -> None:
 
 
 def _draw_dots(panel: Axes, whole: View, part: View, measure: Measure) -> None:
-    limits = _fit(panel, "x", part, measure)
+    limits = _fit(panel, "x", whole, part, measure)
     if measure.signed:
         panel.axvline(0, color=GREY, linewidth=0.8)
     rows = {line.line_name(): row for row, line in enumerate(whole.lines())}
@@ -146,13 +146,18 @@ def _draw_dots(panel: Axes, whole: View, part: View, measure: Measure) -> None:
             panel.plot(value, at, **_mark_style(mark, look))
 
 
-def _fit(panel: Axes, which: str, view: View, measure: Measure) -> tuple[float, float]:
-    """Show every value, and as much of the intervals as does not squeeze the values flat."""
+def _fit(panel: Axes, which: str, whole: View, part: View, measure: Measure) -> tuple[float, float]:
+    """If one panel of a row needs a logarithmic axis, all get one."""
+    log = any(canvas.needs_log(_extent(each, measure)) for each in whole.panels())
+    return canvas.fit_axis(panel, which, _extent(part, measure), signed=measure.signed, log=log)
+
+
+def _extent(view: View, measure: Measure) -> list[float]:
+    """Every value, and as much of the intervals as does not squeeze the values flat."""
     estimates = [measure.estimate(result) for result in view.results]
     values = [found.value for found in estimates if math.isfinite(found.value)]
     reach = 3 * max(map(abs, values), default=0)
-    ends = [end for found in estimates for end in found[1:] if end and abs(end) <= reach]
-    return canvas.fit_axis(panel, which, values + ends, signed=measure.signed)
+    return values + [end for found in estimates for end in found[1:] if end and abs(end) <= reach]
 
 
 def _marks(measure: Measure, result: Result) -> list[str]:

@@ -12,6 +12,7 @@ from pqtestbed.analysis.figures import canvas, curves, flights, heatmap, spread,
 from pqtestbed.analysis.figures.canvas import Chart
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.results import Result
+from pqtestbed.analysis.statistics import check_percentiles
 
 Kind = Literal["percentiles", "throughput", "overhead", "heatmap", "stalls", "fan", "distribution", "flights"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -25,6 +26,9 @@ class Choices:
     panels: Sequence[str] = ()
     lines: Sequence[str] = ()
     percentiles: Sequence[float] = (50, 95)
+
+    def __post_init__(self) -> None:
+        check_percentiles(self.percentiles)
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,7 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
     ]
     chart, panels = canvas.new_chart(
         view.heading(f"Overhead over {comparison.name[:40]} (%)", _NOTE),
-        canvas.in_rows(
-            titles, 4 if len(acrosses) <= 6 and len(maps) % 4 == 0 else 2 if len(acrosses) <= 8 else 1
-        ),
+        canvas.in_rows(titles, 2 if len(acrosses) <= 8 else 1),
         height_inches=0.3 + 0.2 * len(downs),
     )
     for (group, q), panel in zip(maps, canvas.flat(panels), strict=True):
@@ -63,7 +61,7 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
             found = pairs[result].difference(q)
             if found.shown:
                 classes[row, column] = np.searchsorted(_CLASS_EDGES_PCT, found.pct.value)
-            text = _text(found) + "*" * (result.on_step(q) or pairs[result].baseline.on_step(q))
+            text = _text(found) + "*" * pairs[result].on_step(q)
             ink = "white" if classes[row, column] in (0, 7, 8) else "black"
             panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=8)
         _paint(panel, classes)
@@ -93,4 +91,4 @@ def _text(found: Difference) -> str:
         return f"({value:+,.0f})" if found.caveat else "·"
     if math.isinf(found.ms.value):
         return "▲" if value > 0 else "▼"
-    return f"{value:+,.{1 if abs(value) < 10 else 0}f}"
+    return f"{value:+,.{2 if abs(value) < 0.1 else 1 if abs(value) < 10 else 0}f}"

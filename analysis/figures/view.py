@@ -1,5 +1,6 @@
 """The part of a grid that one figure shows, and how it is laid out."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -95,7 +96,7 @@ class View:
         if x == "size_bytes":
             panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: wording.size(value)))
         span = sorted(panel.transScale.transform([(place, 1) for place in places])[:, 0])
-        if min((b - a for a, b in zip(span, span[1:], strict=False)), default=1) >= (span[-1] - span[0]) / 5:
+        if min((b - a for a, b in itertools.pairwise(span)), default=1) >= (span[-1] - span[0]) / 5:
             panel.set_xticks(places)
         elif panel.get_xscale() == "log" and x == "size_bytes":
             decades = [10**power for power in range(10) if min(places) <= 10**power <= max(places)]

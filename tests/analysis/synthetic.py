@@ -97,3 +97,15 @@ def grid(kexes=SUITES, rtts_ms=(31.2, 195.7), losses_pct=(0, 1, 3, 5, 10, 15, 20
     return [
         cell(kex, rtt, loss, **others) for rtt, loss, kex in itertools.product(rtts_ms, losses_pct, kexes)
     ]
+
+
+def throughput(per_s, limit="server", basis="measured"):
+    curve = [
+        {"offered_per_s": per_s * load, "achieved_per_s": per_s * min(load, 1), "failed": 0}
+        | {"p50_ms": 2 / max(1.02 - load, 0.01), "p95_ms": None}
+        | {"server_cpu_pct": 100 * min(load, 1), "client_cpu_pct": 50}
+        for load in (0.2, 0.5, 0.8, 0.95, 1.2)
+    ]
+    found = {"connections_per_s": per_s, "repeats_per_s": [per_s - 10, per_s, per_s + 10], "curve": curve}
+    found |= {"server_cpu_pct": 97.0, "server_cpu_ms_per_connection": 1000 / per_s}
+    return {"throughput": found | {"limit": limit, "basis": basis}}

@@ -1,0 +1,136 @@
+"""Measure what one suite costs over another, without an experiment file.
+
+A SUITE is KEX+SIG, such as X25519MLKEM768+mldsa65, and the first is the baseline. The other flags are
+an experiment's keys. Repeat one to make it an axis: --initcwnd 10 --initcwnd 20.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pqtestbed import config
+from pqtestbed.config import keys, quantities
+from pqtestbed.errors import InputError
+from pqtestbed.model import NS_PER_MS, Experiment
+
+LIMIT_EXCEEDED = 3
+# Together they keep the answer within a minute, even if the last attempt times out.
+_DEFAULTS = {"budget": "20s", "timeout": "20s"}
+_RENAMED = {("link", "profile"): "link", ("workload", "kind"): "workload"}
+_NOT_OFFERED = {"name", "kex", "sig", "duration", "repeats"}
+_LOSS_KEYS = ("loss", "loss_up", "loss_down", "burst", "loss_unit", "corrupt")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("baseline", metavar="SUITE", help="the baseline")
+    parser.add_argument("suites", nargs="+", metavar="SUITE", help="what to hold against it")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+    parser.add_argument(
+        "--fail-over",
+        metavar="LIMIT",
+        help="exit with status 3 if a median or p95 is shown slower, and by more than this: 10%% or 5ms",
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="keep the run and its report here")
+    parser.add_argument(
+        "--backend", choices=("auto", "netem", "userspace"), default="auto", help="what emulates the link"
+    )
+    groups = {}
+    for section, name, flag, key in _flags():
+        if section not in groups:
+            groups[section] = parser.add_argument_group(section or "the run")
+        default = f" (default: {_DEFAULTS[name]})" if name in _DEFAULTS else ""
+        groups[section].add_argument(
+            f"--{flag.replace('_', '-')}",
+            action="append",
+            metavar=name.rpartition("_")[0].upper() or name.upper(),
+            help=(key.help + default).replace("%", "%%"),
+            **{"nargs": "?", "const": "true"} if name in ("resume", "metrics_cache") else {},  # type: ignore[arg-type]
+        )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    limit = _limit(arguments.fail_over) if arguments.fail_over else None
+    source = _source(arguments)
+    asked = _load(source)
+    if any(cell.workload.kind == "throughput" for cell in asked.cells):
+        raise InputError("compare: throughput takes minutes; write an experiment, and use `pqtestbed run`")
+    if any(cell.link.loss_up_pct or cell.link.loss_down_pct or cell.link.corrupt_pct for cell in asked.cells):
+        # The causes of a difference are found on the same link without loss.
+        clean = {name: value for name, value in source["link"].items() if name not in _LOSS_KEYS}
+        source["link"] = [source["link"], clean | {"loss": "0%"}]
+    suites = [_load(source | {"tls": entry}).cells[0].suite for entry in source["tls"]]
+
+    from pqtestbed import api
+    from pqtestbed.analysis.answer import answer
+
+    with tempfile.TemporaryDirectory(prefix="pqtestbed-") as scratch:
+        out = arguments.out or Path(scratch) / "run"
+        api.run(source, out=out, backend=arguments.backend)
+        found = answer(out, suites, {cell.id for cell in asked.cells})
+    exceeded = found.over(*limit) if limit else []
+    if arguments.json:
+        print(json.dumps(found.json() | {"exceeded": exceeded, "experiment": source}, indent=2))
+    else:
+        print(f"{found.text()}\n\n# To repeat this, save it and give it to `pqtestbed run`:")
+        print(config.to_yaml(source), end="", flush=True)
+    for line in [*found.problems(), *exceeded]:
+        print(line, file=sys.stderr)
+    return LIMIT_EXCEEDED if exceeded else 1 if found.problems() else 0
+
+
+def _flags() -> Iterator[tuple[str, str, str, keys.Key]]:
+    """Each key's section, name, flag and description."""
+    sections = {name: section.keys for name, section in keys.SECTIONS.items() if name != "target"}
+    sections[""] = {**keys.SETTINGS, **keys.AXES, "providers": keys.PROVIDERS}
+    for section, members in sections.items():
+        for name, key in members.items():
+            if name not in _NOT_OFFERED:
+                flag = f"{section}_{name}" if section in ("client", "server") else name
+                yield section, name, _RENAMED.get((section, name), flag), key
+
+
+def _source(arguments: argparse.Namespace) -> dict[str, Any]:
+    source: dict[str, Any] = {"name": "compare"}
+    for section, name, flag, _ in _flags():
+        if values := getattr(arguments, flag):
+            (source.setdefault(section, {}) if section else source)[name] = (
+                values if values[1:] else values[0]
+            )
+    options = source.pop("tls", {})
+    source["tls"] = [_suite(text) | options for text in (arguments.baseline, *arguments.suites)]
+    for name, value in _DEFAULTS.items():
+        if not (name == "budget" and "samples" in source):
+            source.setdefault(name, value)
+    return source
+
+
+def _suite(text: str) -> dict[str, str]:
+    # A signature's own name may hold a plus, as SPHINCS+ does.
+    kex, plus, sig = (part.strip() for part in text.partition("+"))
+    if not kex or (plus and not sig):
+        raise InputError(f"compare: {text!r}: a suite is KEX+SIG, such as X25519MLKEM768+mldsa65")
+    return {"kex": kex, "sig": sig} if sig else {"kex": kex}
+
+
+def _load(source: dict[str, Any]) -> Experiment:
+    try:
+        return config.load_experiment(source)
+    except InputError as error:
+        raise InputError(f"compare: {str(error).removeprefix('experiment: ')}") from None
+
+
+def _limit(text: str) -> tuple[float, str]:
+    for dimension, scale, unit in (
+        (quantities.PERCENT, quantities.MILLION, "%"),
+        (quantities.TIME, NS_PER_MS, "ms"),
+    ):
+        try:
+            if (amount := dimension.parse(text.strip()) / scale) >= 0:
+                return amount, unit
+        except quantities.BadValue:
+            continue
+    raise InputError(f"compare: --fail-over {text}: give a share or a time, such as 10% or 5ms")
