@@ -76,6 +76,12 @@ def test_a_name_means_what_it_meant_in_2020(imported, name, label, rtt_ns):
     assert (cell.suite.label, cell.link.rtt_ns) == (label, rtt_ns)
 
 
+def test_the_classical_suite_comes_first_as_the_baseline(imported):
+    run = imported({"p256_frodo640aes_31p169ms.csv": RAW, "prime256v1_195p719ms.csv": RAW, NAME: RAW})
+    first = cells_of(read_manifest(run))[0]
+    assert (first.suite.kex, first.link.rtt_ns) == ("P-256", 31_169_000)
+
+
 SAVED = {
     "byte-order mark": RAW.encode("utf-8-sig"),
     "UTF-16 with tabs": RAW.replace(",", "\t").encode("utf-16"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pqtestbed import algorithms
 from pqtestbed.errors import InputError
 from pqtestbed.legacy import names
 from pqtestbed.legacy.series import Point, read_series
@@ -66,7 +67,7 @@ def _read_points(files: list[Path], notes: list[str]) -> dict[Cell, Point]:
     for path in files:
         suite, rtt_ns = names.read_name(path)
         series = read_series(path, notes)
-        for point in sorted(series, key=lambda point: point.loss_pct):
+        for point in series:
             link = Link(rtt_ns=rtt_ns, loss_up_pct=point.loss_pct, loss_down_pct=point.loss_pct)
             cell = Cell(link=link, suite=suite, mode="imported")
             if cell in points:
@@ -80,7 +81,14 @@ def _read_points(files: list[Path], notes: list[str]) -> dict[Cell, Point]:
             notes.append(
                 f"{path}: {fastest_ms:g} ms is less than one round trip; check the units and the name"
             )
-    return points
+    return {cell: points[cell] for cell in sorted(points, key=_order)}
+
+
+def _order(cell: Cell) -> tuple[int, str, int, float]:
+    """The smallest suite comes first, because a run's first suite is the baseline of its comparisons."""
+    used = [algorithms.find(name) for name in cell.suite.algorithms]
+    size_bytes = sum(known.public_key_bytes + known.output_bytes if known else sys.maxsize for known in used)
+    return size_bytes, cell.suite.label, cell.link.rtt_ns, cell.link.loss_up_pct
 
 
 def _rows(cell: Cell, point: Point) -> Iterator[dict[str, ColumnValue]]:
