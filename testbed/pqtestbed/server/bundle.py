@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,17 +27,13 @@ class ClientCredentials:
 
 
 def write_bundle(
-    directory: Path,
-    suites: Sequence[Suite],
-    outcomes: Mapping[Suite, Credentials | UnsupportedError],
-    page_sizes: Iterable[int],
+    directory: Path, suites: Sequence[tuple[Suite, Credentials | str]], page_sizes: Iterable[int]
 ) -> None:
-    """A suite's place in `suites` is its port's offset. One that is not served keeps its place."""
+    """`suites` is in the order of the ports, each with its credentials or why it is not served."""
     make_directory(directory)
     entries = {}
-    for offset, suite in enumerate(suites):
-        outcome = outcomes[suite]
-        unsupported = str(outcome) if isinstance(outcome, UnsupportedError) else None
+    for offset, (suite, outcome) in enumerate(suites):
+        unsupported = outcome if isinstance(outcome, str) else None
         entries[content_id(suite)] = {"label": suite.label, "port_offset": offset, "unsupported": unsupported}
         if isinstance(outcome, Credentials):
             files = _files(directory, suite)

@@ -1,0 +1,50 @@
+"""Runs `primitives_timer`."""
+
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from pqtestbed import process
+from pqtestbed.clients.primitives.timings import Timings
+from pqtestbed.errors import InputError, UnsupportedError
+from pqtestbed.toolchain import Toolchain
+
+_EXIT_BAD_INPUT = 2
+
+
+def time_algorithm(
+    toolchain: Toolchain, name: str, duration_ms: int, providers: Sequence[str] = ()
+) -> Timings:
+    """Time one algorithm in a process of its own, so that a crash costs no other its figures."""
+    return Timings.model_validate_json(_run(toolchain, f"--duration-ms={duration_ms}", [name], providers))
+
+
+def check_names(toolchain: Toolchain, names: Sequence[str], providers: Sequence[str]) -> None:
+    """An InputError, unless the providers load and have these algorithms."""
+    _run(toolchain, "--check", names, providers)
+
+
+def _run(toolchain: Toolchain, option: str, names: Sequence[str], providers: Sequence[str]) -> str:
+    modules = [f"--provider={Path(provider).absolute()}" for provider in providers]
+    with subprocess.Popen(
+        [toolchain.program("primitives_timer"), option, *modules, "--", *names],
+        env=toolchain.environment(),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        process_group=0,
+    ) as timer:
+        try:
+            process.favour(timer.pid)
+            output, complaint = timer.communicate()
+        finally:
+            process.stop(timer)
+    if timer.returncode == _EXIT_BAD_INPUT:
+        raise InputError(complaint.strip())
+    if timer.returncode < 0:
+        raise UnsupportedError(f"{' '.join(names)}: the timer was ended by signal {-timer.returncode}")
+    if timer.returncode != 0:
+        raise UnsupportedError(complaint.strip())
+    return output
