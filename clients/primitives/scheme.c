@@ -3,6 +3,7 @@
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/provider.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -80,9 +81,22 @@ static bool find_key_type(scheme *found, const char *name) {
     return exists;
 }
 
+/* OpenSSL knows slhdsasha2128f only as SLH-DSA-SHA2-128f. */
+static const char *openssl_spelling(const char *name) {
+    static char spelt[32];
+    const char *hash = strncasecmp(name, "slhdsasha2", 10) == 0    ? "SHA2"
+                       : strncasecmp(name, "slhdsashake", 11) == 0 ? "SHAKE"
+                                                                   : NULL;
+    if (hash == NULL) {
+        return name;
+    }
+    snprintf(spelt, sizeof spelt, "SLH-DSA-%s-%s", hash, name + strlen("slhdsa") + strlen(hash));
+    return spelt;
+}
+
 bool scheme_find(scheme *found, const char *name) {
-    bool known =
-        find_classical_signature(found, name) || find_group(found, name) || find_key_type(found, name);
+    bool known = find_classical_signature(found, name) || find_group(found, name) ||
+                 find_key_type(found, openssl_spelling(name));
     ERR_clear_error();
     return known;
 }
