@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pqtestbed.toolchain import cache, native
+from pqtestbed.toolchain import adapters, cache, native
 from pqtestbed.toolchain.openssl import find_stack
 
 __all__ = ["Toolchain", "ensure"]
@@ -21,6 +21,7 @@ class Toolchain:
     nginx: Path
     provider: Path
     openssl_prefix: Path  # with OpenSSL's include/ and lib/
+    adapters: Path  # where the provider finds the liboqs builds
     versions: dict[str, str]
     fingerprint: str  # equal on two hosts with the same sources, pins and choices
 
@@ -29,7 +30,11 @@ class Toolchain:
 
     def environment(self) -> dict[str, str]:
         """The whole environment for our programs. Nothing else of the user's may steer a measurement."""
-        environment = {"PATH": f"{self.prefix / 'bin'}:{_SYSTEM_PATH}", "OPENSSL_CONF": os.devnull}
+        environment = {
+            "PATH": f"{self.prefix / 'bin'}:{_SYSTEM_PATH}",
+            "OPENSSL_CONF": os.devnull,
+            "PQTESTBED_ADAPTERS": str(self.adapters),
+        }
         if backend := os.environ.get("LWE_BACKEND"):
             environment["LWE_BACKEND"] = backend
         return environment
@@ -40,6 +45,7 @@ def ensure(algorithms: Iterable[str] = ()) -> Toolchain:
     stack = find_stack()
     sources = native.read_sources()
     prefix = native.ensure_prefix(sources, stack)
+    adapters.ensure(algorithms, prefix, stack)
     choices = (os.environ.get(name, "") for name in ("CC", "LWE_BACKEND"))
     return Toolchain(
         prefix=prefix,
@@ -47,6 +53,9 @@ def ensure(algorithms: Iterable[str] = ()) -> Toolchain:
         nginx=stack.nginx,
         provider=prefix / "lib/ossl-modules/pqtestbed.so",
         openssl_prefix=stack.openssl_prefix,
+        adapters=adapters.directory(prefix),
         versions=json.loads((prefix / "versions.json").read_text()),
-        fingerprint=cache.digest(native.digest_of(sources), stack.identity, *choices),
+        fingerprint=cache.digest(
+            native.digest_of(sources), adapters.recipes_digest(), stack.identity, *choices
+        ),
     )

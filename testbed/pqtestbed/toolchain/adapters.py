@@ -1,0 +1,86 @@
+"""Builds adapters: small shared objects that each put a few schemes of a crate behind one interface."""
+
+import contextlib
+import os
+import platform
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from pqtestbed import algorithms
+from pqtestbed.errors import HostError
+from pqtestbed.toolchain import cache, cmake, crates, native
+from pqtestbed.toolchain.openssl import TlsStack
+
+_CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features")
+
+
+def read_sources() -> native.Sources:
+    interface = "native/provider/scheme.h"
+    return {**native.read_folder("native/adapters"), interface: (native.PACKAGE / interface).read_bytes()}
+
+
+def recipes_digest() -> str:
+    """Of everything that says how adapters are made, whichever of them have been."""
+    return cache.digest(native.digest_of(read_sources()), *(crate.sha256 for crate in crates.CRATES.values()))
+
+
+def directory(prefix: Path) -> Path:
+    """Where the provider looks. Adapters are compiled for one CPU, and unlike hosts may share a cache."""
+    return prefix / "lib/adapters" / cache.digest(_cpu(), recipes_digest())
+
+
+def ensure(names: Iterable[str], prefix: Path, stack: TlsStack) -> None:
+    """Build what `names` need. One that isn't in the table is a user's own, and needs nothing."""
+    known = filter(None, map(algorithms.find, names))
+    libraries = dict.fromkeys(algorithm.library for algorithm in known if algorithm.library)
+    if not libraries:
+        return
+    links = directory(prefix)
+    for library in libraries:
+        adapter = build(library, stack)
+        try:
+            cache.link(links / f"{library}.so", adapter)
+        except OSError as error:
+            raise HostError(f"could not add {library} to {links}: {error.strerror}") from error
+    with contextlib.suppress(OSError):  # only for people who load the provider by hand
+        cache.link(links.with_name("latest"), Path(links.name))
+
+
+def build(library: str, stack: TlsStack) -> Path:
+    members = [algorithm for algorithm in algorithms.all_algorithms() if algorithm.library == library]
+    source = members[0].source
+    sources = read_sources()
+    options = {
+        "SOURCE": source,
+        "KEMS": ";".join(dict.fromkeys(member.source_name for member in members if member.kind == "kex")),
+        "SIGNATURES": ";".join(
+            dict.fromkeys(member.source_name for member in members if member.kind == "sig")
+        ),
+        "OPENSSL_ROOT_DIR": str(stack.openssl_prefix),
+    }
+
+    def fill(entry: Path) -> None:
+        cmake.compiler_version()  # names a missing compiler better than CMake does
+        work = entry / "work"
+        native.write_sources(sources, work)
+        places = {"TREE": crates.source_tree(source), "CMAKE_INSTALL_PREFIX": entry}
+        cmake.configure(work / "native/adapters", work / "build", {**options, **places}, what=library)
+        cmake.build(work / "build", what=library)
+        shutil.rmtree(work)
+
+    inputs = (native.digest_of(sources), crates.CRATES[source].sha256, stack.identity, _cpu())
+    key = cache.digest(*inputs, *options.values(), os.environ.get("CC", ""))
+    return cache.entry(library, key, fill) / "adapter.so"
+
+
+def _cpu() -> str:
+    """What the compiler's -march=native goes by."""
+    lines = []
+    with Path("/proc/cpuinfo").open() as cpuinfo:
+        for line in cpuinfo:
+            if not line.strip():
+                break  # the first processor is enough
+            if line.partition(":")[0].strip() in _CPU_FIELDS:
+                lines.append(line)
+    return platform.machine() + "".join(lines)
