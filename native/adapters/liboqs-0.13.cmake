@@ -7,7 +7,9 @@ if(KEMS MATCHES hqc)
 endif()
 
 # For this CPU: the portable build's SHAKE is half as fast.
-set(OQS_DIST_BUILD OFF CACHE BOOL "")
-set(OQS_OPT_TARGET native CACHE STRING "")
+if(NOT CMAKE_CROSSCOMPILING)
+    set(OQS_DIST_BUILD OFF CACHE BOOL "")
+    set(OQS_OPT_TARGET native CACHE STRING "")
+endif()
 
 include(liboqs.cmake)

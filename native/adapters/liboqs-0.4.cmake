@@ -18,5 +18,9 @@ endforeach()
 
 set(OQS_USE_OPENSSL OFF CACHE BOOL "") # it predates OpenSSL 3
 set(OQS_PORTABLE_BUILD OFF CACHE BOOL "") # for SIKE's assembly
+if(CMAKE_CROSSCOMPILING)
+    set(OQS_USE_CPU_EXTENSIONS OFF CACHE BOOL "")
+endif()
+add_compile_options(-fno-strict-aliasing)
 
 include(liboqs.cmake)

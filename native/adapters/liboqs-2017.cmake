@@ -15,7 +15,7 @@ add_library(upstream STATIC ${sources} "${src}/common/common.c" "${src}/crypto/r
     "${src}/crypto/rand_urandom_chacha20/rand_urandom_chacha20.c" "${src}/crypto/sha3/sha3.c")
 target_include_directories(upstream SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/include" PRIVATE "${folder}")
 target_compile_definitions(upstream PRIVATE CONSTANT_TIME)
-target_compile_options(upstream PRIVATE ${LENIENT} -std=gnu11 -ffunction-sections)
+target_compile_options(upstream PRIVATE ${LENIENT} -std=gnu11 -fno-strict-aliasing -ffunction-sections)
 
 if(KEMS STREQUAL sidh_cln16 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     target_sources(upstream PRIVATE "${folder}/AMD64/fp_x64.c" "${folder}/AMD64/fp_x64_asm.S")
@@ -25,6 +25,4 @@ elseif(KEMS STREQUAL sidh_cln16)
 endif()
 
 string(TOUPPER ${KEMS} exchange)
-target_sources(adapter PRIVATE liboqs_2017.c)
-target_compile_definitions(adapter PRIVATE IS_${exchange} "NAME=\"${KEMS}\"")
-target_link_libraries(adapter PRIVATE upstream)
+add_adapter(liboqs_2017.c IS_${exchange} "NAME=\"${KEMS}\"")

@@ -6,29 +6,29 @@
 #include <string.h>
 
 static int kem_keygen(const void *kem, uint8_t *public_key, uint8_t *secret_key) {
-    return OQS_KEM_keypair(kem, public_key, secret_key);
+    return ((const OQS_KEM *)kem)->keypair(public_key, secret_key);
 }
 
 static int encaps(const void *kem, uint8_t *ciphertext, uint8_t *secret, const uint8_t *public_key) {
-    return OQS_KEM_encaps(kem, ciphertext, secret, public_key);
+    return ((const OQS_KEM *)kem)->encaps(ciphertext, secret, public_key);
 }
 
 static int decaps(const void *kem, uint8_t *secret, const uint8_t *ciphertext, const uint8_t *secret_key) {
-    return OQS_KEM_decaps(kem, secret, ciphertext, secret_key);
+    return ((const OQS_KEM *)kem)->decaps(secret, ciphertext, secret_key);
 }
 
 static int signature_keygen(const void *sig, uint8_t *public_key, uint8_t *secret_key) {
-    return OQS_SIG_keypair(sig, public_key, secret_key);
+    return ((const OQS_SIG *)sig)->keypair(public_key, secret_key);
 }
 
 static int sign(const void *sig, uint8_t *signature, size_t *signature_bytes, const uint8_t *message,
                 size_t message_bytes, const uint8_t *secret_key) {
-    return OQS_SIG_sign(sig, signature, signature_bytes, message, message_bytes, secret_key);
+    return ((const OQS_SIG *)sig)->sign(signature, signature_bytes, message, message_bytes, secret_key);
 }
 
 static int verify(const void *sig, const uint8_t *signature, size_t signature_bytes, const uint8_t *message,
                   size_t message_bytes, const uint8_t *public_key) {
-    return OQS_SIG_verify(sig, message, message_bytes, signature, signature_bytes, public_key);
+    return ((const OQS_SIG *)sig)->verify(message, message_bytes, signature, signature_bytes, public_key);
 }
 
 /* Both of these keep their small description of the scheme for good. An adapter uses only one of them. */

@@ -4,7 +4,7 @@ import contextlib
 import os
 import platform
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pqtestbed import algorithms
@@ -12,6 +12,7 @@ from pqtestbed.errors import HostError
 from pqtestbed.toolchain import cache, cmake, crates, native
 from pqtestbed.toolchain.openssl import TlsStack
 
+_WITH_COMMON_CODE = ("liboqs-0.13", "liboqs-0.4")
 _CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features")
 
 
@@ -47,31 +48,32 @@ def ensure(names: Iterable[str], prefix: Path, stack: TlsStack) -> None:
         cache.link(links.with_name("latest"), Path(links.name))
 
 
-def build(library: str, stack: TlsStack) -> Path:
+def build(library: str, stack: TlsStack, cross: Mapping[str, str] | None = None) -> Path:
+    """One adapter, by the table's name for it. `cross` has CMake's options for another machine."""
     members = [algorithm for algorithm in algorithms.all_algorithms() if algorithm.library == library]
     source = members[0].source
+    options = {"SOURCE": source, "OPENSSL_ROOT_DIR": str(stack.openssl_prefix), **(cross or {})}
+    if source in _WITH_COMMON_CODE:
+        options["COMMON"] = str(_build_entry(f"{source}-common", options, stack) / "libcommon.a")
+    for option, kind in (("KEMS", "kex"), ("SIGNATURES", "sig")):
+        options[option] = ";".join(sorted({member.source_name for member in members if member.kind == kind}))
+    return _build_entry(library, options, stack) / "adapter.so"
+
+
+def _build_entry(name: str, options: Mapping[str, str], stack: TlsStack) -> Path:
     sources = read_sources()
-    options = {
-        "SOURCE": source,
-        "KEMS": ";".join(dict.fromkeys(member.source_name for member in members if member.kind == "kex")),
-        "SIGNATURES": ";".join(
-            dict.fromkeys(member.source_name for member in members if member.kind == "sig")
-        ),
-        "OPENSSL_ROOT_DIR": str(stack.openssl_prefix),
-    }
 
     def fill(entry: Path) -> None:
         cmake.compiler_version()  # names a missing compiler better than CMake does
         work = entry / "work"
         native.write_sources(sources, work)
-        places = {"TREE": crates.source_tree(source), "CMAKE_INSTALL_PREFIX": entry}
-        cmake.configure(work / "native/adapters", work / "build", {**options, **places}, what=library)
-        cmake.build(work / "build", what=library)
+        places = {"TREE": crates.source_tree(options["SOURCE"]), "CMAKE_INSTALL_PREFIX": entry}
+        cmake.configure(work / "native/adapters", work / "build", {**options, **places}, what=name)
+        cmake.build(work / "build", what=name)
         shutil.rmtree(work)
 
-    inputs = (native.digest_of(sources), crates.CRATES[source].sha256, stack.identity, _cpu())
-    key = cache.digest(*inputs, *options.values(), os.environ.get("CC", ""))
-    return cache.entry(library, key, fill) / "adapter.so"
+    inputs = (native.digest_of(sources), crates.CRATES[options["SOURCE"]].sha256, stack.identity, _cpu())
+    return cache.entry(name, cache.digest(*inputs, repr(options), os.environ.get("CC", "")), fill)
 
 
 def _cpu() -> str:
