@@ -28,17 +28,22 @@ size_t attempts_open(void) {
     return open_count;
 }
 
-bool parse_address(struct sockaddr_storage *address, const char *host, int port) {
-    struct sockaddr_in *v4 = (struct sockaddr_in *)address;
-    struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)address;
-    *address = (struct sockaddr_storage){.ss_family = AF_INET};
-    if (inet_pton(AF_INET, host, &v4->sin_addr) == 1) {
-        v4->sin_port = htons((uint16_t)port);
-        return true;
+struct sockaddr_storage parse_address(const char *host, int port) {
+    union {
+        struct sockaddr_storage any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } address = {.any = {0}};
+    if (inet_pton(AF_INET, host, &address.v4.sin_addr) == 1) {
+        address.v4.sin_family = AF_INET;
+        address.v4.sin_port = htons((uint16_t)port);
+    } else if (inet_pton(AF_INET6, host, &address.v6.sin6_addr) == 1) {
+        address.v6.sin6_family = AF_INET6;
+        address.v6.sin6_port = htons((uint16_t)port);
+    } else {
+        die_of_input("not a numeric address", host);
     }
-    v6->sin6_family = AF_INET6;
-    v6->sin6_port = htons((uint16_t)port);
-    return inet_pton(AF_INET6, host, &v6->sin6_addr) == 1;
+    return address.any;
 }
 
 static int64_t deadline_ns(const struct attempt *attempt) {

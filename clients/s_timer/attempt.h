@@ -24,8 +24,8 @@ struct attempt_plan {
     void (*on_closed)(int64_t id);
 };
 
-/* False unless `host` is a numeric IPv4 or IPv6 address. */
-bool parse_address(struct sockaddr_storage *, const char *host, int port);
+/* Exits unless `host` is a numeric IPv4 or IPv6 address. */
+struct sockaddr_storage parse_address(const char *host, int port);
 void attempt_schedule(const struct attempt_plan *);
 /* How many have been scheduled and are not yet closed. */
 size_t attempts_open(void);

@@ -36,16 +36,13 @@ static int64_t positive(const char *text) {
 
 int run_classic(const char *group, const char *count) {
     int64_t wanted = positive(count);
-    const char *host = setting("PQTESTBED_HOST");
     struct attempt_plan plan = {
         .kind = LIVE,
         .page_bytes = NO_PAGE,
         .timeout_ns = positive(setting("PQTESTBED_TIMEOUT_NS")),
+        .address = parse_address(setting("PQTESTBED_HOST"), (int)positive(setting("PQTESTBED_PORT"))),
         .on_sample = print_sample,
     };
-    if (!parse_address(&plan.address, host, (int)positive(setting("PQTESTBED_PORT")))) {
-        die_of_input("not a numeric address", host);
-    }
     /* With one group on offer, OpenSSL itself refuses any other. */
     plan.suite = suite_new(&(struct suite_options){
         .groups = group,

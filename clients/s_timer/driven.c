@@ -53,6 +53,11 @@ static int64_t next_number(char **fields) {
     return number;
 }
 
+static struct sockaddr_storage next_address(char **fields) {
+    const char *host = next_text(fields);
+    return parse_address(host, (int)next_number(fields));
+}
+
 static void add_suite(char **fields) {
     struct suite_options options;
     const char **texts[] = {&options.groups,
@@ -91,10 +96,7 @@ static void add_attempt(char **fields) {
     } else {
         die_of_input("an attempt of an unknown kind or suite", kind);
     }
-    const char *host = next_text(fields);
-    if (!parse_address(&plan.address, host, (int)next_number(fields))) {
-        die_of_input("not a numeric address", host);
-    }
+    plan.address = next_address(fields);
     plan.page_bytes = next_number(fields);
     plan.timeout_ns = next_number(fields);
     plan.on_closed = next_number(fields) != 0 ? print_closed : NULL;
@@ -110,7 +112,8 @@ static void obey(char *line) {
     } else if (strcmp(command, "script") == 0) {
         script_add(next_text(&line));
     } else if (strcmp(command, "listen") == 0) {
-        replay_server_listen((int)next_number(&line));
+        struct sockaddr_storage address = next_address(&line);
+        replay_server_listen(&address);
     } else if (strcmp(command, "sync") == 0) {
         puts("sync");
     } else {

@@ -4,7 +4,7 @@
  *
  *   suite    the fields of suite_options, in order; suites are numbered from 0
  *   script   steps (script.h)
- *   listen   port: play scripts as the server
+ *   listen   address, port: play scripts as the server
  *   attempt  id, start, kind, suite or script number, address, port, page bytes or -1, timeout,
  *            whether to report the close
  *   sync     answered with "sync" once all before it has been read

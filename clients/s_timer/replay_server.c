@@ -77,15 +77,14 @@ static void accept_all(struct watcher *listener) {
     }
 }
 
-void replay_server_listen(int port) {
+void replay_server_listen(const struct sockaddr_storage *address) {
     static struct watcher listener = {.on_ready = accept_all};
     const int on = 1;
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
-    listener_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    listener_fd = socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     /* Accepted sockets inherit TCP_NODELAY. */
     if (listener_fd < 0 || setsockopt(listener_fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on) != 0 ||
         setsockopt(listener_fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
-        bind(listener_fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        bind(listener_fd, (const struct sockaddr *)address, sizeof *address) != 0 ||
         listen(listener_fd, BACKLOG) != 0) {
         die("listen");
     }

@@ -2,6 +2,8 @@
 #ifndef S_TIMER_REPLAY_SERVER_H
 #define S_TIMER_REPLAY_SERVER_H
 
-void replay_server_listen(int port);
+#include <sys/socket.h>
+
+void replay_server_listen(const struct sockaddr_storage *);
 
 #endif

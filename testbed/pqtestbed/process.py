@@ -45,11 +45,18 @@ def stop(child: "subprocess.Popen[bytes] | subprocess.Popen[str]") -> None:
 
 
 def favour(pid: int) -> bool:
-    """Put a measuring process ahead of other work. Only root may; the control lanes judge either way."""
+    """Put a measuring process ahead of other work. Only root may; the control lanes judge either way.
+
+    Start it with `start_new_session`: many kernels share the CPU between sessions before they look at
+    a process's own niceness, and we must not favour the session of the user's terminal.
+    """
     try:
         os.setpriority(os.PRIO_PROCESS, pid, _MEASURING_NICENESS)
     except PermissionError:
         return False
+    if os.getsid(pid) == pid:
+        with contextlib.suppress(OSError):
+            Path(f"/proc/{pid}/autogroup").write_text(str(_MEASURING_NICENESS))
     return True
 
 

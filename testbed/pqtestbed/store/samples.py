@@ -45,18 +45,28 @@ _COLUMNS: dict[str, Any] = {
     "detail": pa.string(),
 }
 SCHEMA = pa.schema(_COLUMNS)
+_LINE_COLUMNS = [name for name in _COLUMNS if name != "valid"]
+
+
+def to_line(row: Mapping[str, ColumnValue]) -> str:
+    """A row as a sweep holds it in memory, while its validity is still open. A missing column is null."""
+    return ",".join([_field(row.get(name)) for name in _LINE_COLUMNS])
 
 
 def encode(rows: Iterable[Mapping[str, ColumnValue]]) -> bytes:
-    """Give a Parquet file's bytes. A column that a row lacks is null."""
+    return encode_lines((to_line(row), bool(row["valid"])) for row in rows)
+
+
+def encode_lines(lines: Iterable[tuple[str, bool]]) -> bytes:
+    """Give the bytes of a Parquet file with these rows, each with its validity."""
     # By way of CSV, because building Arrow arrays from Python values imports pandas.
-    text = "".join(",".join([_field(row.get(name)) for name in _COLUMNS]) + "\n" for row in rows)
+    text = "".join([f"{line},{valid}\n" for line, valid in lines])
     table = pyarrow.csv.read_csv(
         io.BytesIO(text.encode()),
-        read_options=pyarrow.csv.ReadOptions(column_names=list(_COLUMNS), use_threads=False),
+        read_options=pyarrow.csv.ReadOptions(column_names=[*_LINE_COLUMNS, "valid"], use_threads=False),
         parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
         convert_options=pyarrow.csv.ConvertOptions(
-            column_types=SCHEMA, null_values=[""], strings_can_be_null=True
+            column_types=SCHEMA, include_columns=list(_COLUMNS), null_values=[""], strings_can_be_null=True
         ),
     )
     sink = io.BytesIO()

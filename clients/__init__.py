@@ -1,0 +1,1 @@
+"""The programs that time things, each with its thin driver."""

@@ -1,0 +1,95 @@
+"""Measure an experiment and plot it.
+
+Run again, it resumes, and measures only what is missing.
+"""
+
+import argparse
+import math
+import signal
+import sys
+from pathlib import Path
+
+from pqtestbed.cli.arguments import add_backend, add_experiment
+from pqtestbed.errors import InputError
+from pqtestbed.sweep.estimate import DEFAULT_TARGET_RATE, estimate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_experiment(parser)
+    parser.add_argument("--out", metavar="DIR", type=Path, help="where to store it (default: results/<name>)")
+    add_backend(parser)
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="measure on the workers of this Dask scheduler"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="list the cells and estimate the time")
+    parser.add_argument(
+        "--no-report", action="store_true", help="store samples only; `report` draws them later"
+    )
+    parser.add_argument(
+        "--pcap",
+        action="store_true",
+        help="also save one loss-free connection of each suite, with its key log",
+    )
+    parser.add_argument(
+        "--target-rate",
+        metavar="N",
+        type=_rate,
+        default=DEFAULT_TARGET_RATE,
+        help="connections a second to each `target` host (default: %(default)g)",
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from pqtestbed import config
+
+    experiment = config.load_experiment(arguments.experiment)
+    if arguments.dry_run:
+        print(*config.describe(experiment.cells), sep="\n")
+        time = estimate(experiment, arguments.target_rate)
+        print(f"{len(experiment.cells):,} cells; estimated time on two cores: {time}", file=sys.stderr)
+        return 0
+
+    from pqtestbed.sweep.capture import capture_suites
+    from pqtestbed.sweep.runner import run_experiment
+
+    # A service manager's stop keeps as much as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    run_dir = arguments.out or Path("results", config.directory_name(experiment.name))
+    if arguments.pcap and experiment.cells[0].target:
+        raise InputError("--pcap captures on an emulated link, and this experiment has a target")
+    all_well = run_experiment(
+        experiment,
+        run_dir,
+        backend=arguments.backend,
+        scheduler=arguments.scheduler,
+        target_rate_per_s=arguments.target_rate,
+    )
+    if arguments.pcap:
+        capture_suites(experiment, run_dir, arguments.backend)
+    if arguments.no_report:
+        _list_problems(run_dir)
+    else:
+        from pqtestbed import analysis
+
+        analysis.write_outputs(run_dir)
+        analysis.print_summary(run_dir)
+    return 0 if all_well else 1
+
+
+def _list_problems(run_dir: Path) -> None:
+    from pqtestbed.store.manifest import read_manifest
+
+    for cell, entry in read_manifest(run_dir)["cells"].items():
+        if entry["state"] != "ok":
+            print(f"cell {cell} is {entry['state']}: {entry.get('reason')}", file=sys.stderr)
+    print(f"stored in {run_dir}")
+
+
+def _rate(text: str) -> float:
+    try:
+        rate = float(text)
+    except ValueError:
+        rate = math.nan
+    if not 0 < rate <= 500:
+        raise argparse.ArgumentTypeError(f"{text} is not a number above 0 and up to 500")
+    return rate

@@ -1,0 +1,120 @@
+"""Judges the instrument by its control lanes: loss-free handshakes, held against the same suite alone."""
+
+import enum
+import math
+import statistics
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pqtestbed.model import NS_PER_MS, Link
+from pqtestbed.store.manifest import Check
+
+CONTROL_LINK = Link(rtt_ns=5 * NS_PER_MS)
+
+_TAIL_SHARE = 0.05
+_TAIL_TOLERANCES = 3
+# One handshake this far out, in tail tolerances, means that the machine stood still.
+_STALL = 10
+# The pacer backs off when this much of a tolerance is used, before any sample is lost.
+_STRAIN = 0.6
+_RECENT = 100
+
+
+class Verdict(enum.Enum):
+    CALM = enum.auto()
+    STRAINED = enum.auto()
+    DISTURBED = enum.auto()
+
+
+@dataclass(eq=False)
+class Baseline:
+    """A suite's control handshakes when measured alone, and how far a sweep may move them."""
+
+    median_ns: float
+    p95_ns: float
+    median_tolerance_ns: float
+    tail_tolerance_ns: float
+    # The ids of the cells that it vouches for.
+    cells: Sequence[str] = ()
+    valid_ns: "array[float]" = field(default_factory=lambda: array("f"))
+
+    @classmethod
+    def of(
+        cls, alone_ns: Sequence[float], tolerance_ns: float, cost_ns: float, cells: Sequence[str] = ()
+    ) -> "Baseline":
+        """Work that takes tens of milliseconds varies by more than one, so tolerances grow with `cost_ns`."""
+        return cls(
+            median_ns=statistics.median(alone_ns),
+            p95_ns=percentile(alone_ns, 0.95),
+            median_tolerance_ns=max(tolerance_ns, 0.1 * cost_ns),
+            tail_tolerance_ns=max(_TAIL_TOLERANCES * tolerance_ns, 0.3 * cost_ns),
+            cells=cells,
+        )
+
+    def is_steady(self, own_spread_ns: float) -> bool:
+        """Whether it was measured on a quiet machine, given how much the suite's compute time varies."""
+        return self.p95_ns - self.median_ns <= self.tail_tolerance_ns + own_spread_ns
+
+    def median_excess(self, duration_ns: float) -> float:
+        return (duration_ns - self.median_ns) / self.median_tolerance_ns
+
+    def tail_excess(self, duration_ns: float) -> float:
+        return (duration_ns - self.p95_ns) / self.tail_tolerance_ns
+
+    def is_drifting(self) -> bool:
+        """Whether this suite nears its limit, which the other suites' controls could hide."""
+        recent = self.valid_ns[-_RECENT:]
+        return len(recent) >= _RECENT // 4 and self.median_excess(statistics.median(recent)) > 0.8
+
+
+Reading = tuple[Baseline, float]
+
+
+def percentile(values: Sequence[float], share: float) -> float:
+    return sorted(values)[math.ceil(share * len(values)) - 1]
+
+
+def judge(readings: Sequence[Reading]) -> Verdict:
+    """Judge one stretch of time by the control handshakes that started in it."""
+    median = statistics.median(baseline.median_excess(ns) for baseline, ns in readings)
+    tails = [baseline.tail_excess(ns) for baseline, ns in readings]
+    worst = max(median, percentile(tails, 1 - _TAIL_SHARE), max(tails) / _STALL)
+    if worst > 1:
+        return Verdict.DISTURBED
+    if worst > _STRAIN or any(baseline.is_drifting() for baseline in {baseline for baseline, _ in readings}):
+        return Verdict.STRAINED
+    return Verdict.CALM
+
+
+def final_check(baseline: Baseline, subject: str) -> Check:
+    """Hold one suite's controls in all valid stretches against its baseline."""
+    times = baseline.valid_ns
+    passed = _may_be_under(
+        sum(baseline.median_excess(ns) > 1 for ns in times), len(times), 0.5
+    ) and _may_be_under(sum(baseline.tail_excess(ns) > 1 for ns in times), len(times), _TAIL_SHARE)
+    figures = {
+        "controls": len(times),
+        "alone_median_ms": baseline.median_ns / NS_PER_MS,
+        "alone_p95_ms": baseline.p95_ns / NS_PER_MS,
+        "median_shift_ms": (statistics.median(times) - baseline.median_ns) / NS_PER_MS,
+        "p95_shift_ms": (percentile(times, 0.95) - baseline.p95_ns) / NS_PER_MS,
+    }
+    detail = (
+        f"against the suite alone, {len(times):,} control handshakes had their median "
+        f"{figures['median_shift_ms']:+.2f} ms (limit {baseline.median_tolerance_ns / NS_PER_MS:.1f}) and "
+        f"p95 {figures['p95_shift_ms']:+.2f} ms (limit {baseline.tail_tolerance_ns / NS_PER_MS:.1f})"
+    )
+    return Check(
+        kind="control",
+        subject=subject,
+        passed=passed,
+        detail=detail,
+        cells=list(baseline.cells),
+        figures=figures,
+    )
+
+
+def _may_be_under(count: int, trials: int, share: float) -> bool:
+    """A run with many suites has few controls of each, so chance gets three standard deviations."""
+    return count <= trials * share + 3 * math.sqrt(trials * share * (1 - share)) + 0.5
