@@ -58,7 +58,7 @@ static int decapsulate_wrongly(void *context, unsigned char *secret, size_t *sec
                                const unsigned char *ciphertext, size_t ciphertext_bytes) {
     int ok = decapsulate(context, secret, secret_bytes, ciphertext, ciphertext_bytes);
     if (secret != NULL) {
-        secret[SECRET_BYTES - 1] ^= 1;
+        secret[SECRET_BYTES - 1]++;
     }
     return ok;
 }

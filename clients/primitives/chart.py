@@ -59,7 +59,8 @@ def _draw_dots(axes: Axes, series: Mapping[str, Sequence[float | None]], label: 
         points = [(value, row + offset) for row, value in enumerate(values) if value]
         if points:
             colour, marker = _SERIES[number]
-            axes.scatter(*zip(*points, strict=True), color=colour, marker=marker, s=28, label=name, zorder=3)
+            across, down = zip(*points, strict=True)
+            axes.scatter(across, down, color=colour, marker=marker, s=28, label=name, zorder=3)
     shown = [value for values in series.values() for value in values if value] or [1]
     axes.set_xscale("log")
     axes.set_xlim(

@@ -86,7 +86,7 @@ static const char *time_operations(signer *self, measurement *result, uint64_t d
     if (!stopwatch_time(&result->timings[2], "verify", verify, self, duration_ns)) {
         return "a true signature was refused";
     }
-    self->results[0].message[MESSAGE_BYTES - 1] ^= 1;
+    self->results[0].message[MESSAGE_BYTES - 1]++;
     if (verify(self, 0)) {
         return "a signature was accepted for another message";
     }

@@ -6,7 +6,7 @@
 
 #include "cycles.h"
 
-enum { FEWEST_ROUNDS = 3, MOST_ROUNDS = 1 << 21 };
+enum { FEWEST_ROUNDS = 3, MOST_ROUNDS = 2000000 };
 
 static uint64_t now_ns(void) {
     struct timespec now;

@@ -34,7 +34,7 @@ def _run(toolchain: Toolchain, option: str, names: Sequence[str], providers: Seq
         stderr=subprocess.PIPE,
         text=True,
         errors="replace",
-        process_group=0,
+        start_new_session=True,
     ) as timer:
         try:
             process.favour(timer.pid)

@@ -1,13 +1,17 @@
 """nginx starts or says why not, and never outlives its owner."""
 
+import contextlib
 import os
 import resource
+import select
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,7 +73,7 @@ def test_workers_get_their_limits_cpus_and_environment(serve):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     assert resource.prlimit(pid, resource.RLIMIT_NOFILE) == (hard, hard)
     assert os.sched_getaffinity(pid) == {cpu}
-    assert os.getpgid(pid) == pid
+    assert os.getsid(pid) == pid
     assert b"EXTRA=a $b\0" in Path(f"/proc/{pid}/environ").read_bytes()
 
 
@@ -79,6 +83,35 @@ def test_it_counts_cpu_time_and_keeps_a_quiet_log(serve, connect):
     assert connect(site).got_page
     assert eventually(lambda: nginx.cpu_seconds() > before)
     assert nginx.errors() == []
+
+
+def test_abandoned_handshakes_stay_out_of_the_log(serve, connect):
+    nginx, site = serve(PLAIN)
+    outgoing = ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="x").do_handshake()
+    hello = outgoing.read()
+    for _ in range(200):
+        with socket.create_connection((LOOPBACK, site.port)) as client:
+            client.sendall(hello)
+    assert connect(site).got_page
+    assert nginx.errors() == []
+
+
+def test_it_holds_more_silent_clients_than_nginx_would_by_default(serve, connect):
+    _, site = serve(PLAIN)
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection((LOOPBACK, site.port))) for _ in range(800)]
+        assert connect(site).got_page
+        assert select.select(clients, [], [], 0)[0] == []
+
+
+def test_a_silent_client_is_dropped_only_after_its_own_timeout(serve):
+    _, site = serve(PLAIN, idle_timeout_s=0.5)
+    started = time.monotonic()
+    with socket.create_connection((LOOPBACK, site.port), timeout=50) as client:
+        assert client.recv(1) == b""
+    assert time.monotonic() - started > 5.5
 
 
 def test_a_dead_worker_is_reported(serve):

@@ -4,6 +4,7 @@ import pytest
 
 from pqtestbed import algorithms, server
 from pqtestbed import toolchain as toolchains
+from pqtestbed.errors import UnsupportedError
 from pqtestbed.model import Suite
 from pqtestbed.server import der
 
@@ -44,6 +45,19 @@ def test_a_chain_with_scts_and_a_client_certificate(check, name):
     known = algorithms.find(name)
     assert len(leaf) > known.public_key_bytes + 2 * 0.8 * known.output_bytes
     assert 0.8 * known.output_bytes <= der.signature_bytes(intermediate) <= known.output_bytes
+
+
+@pytest.mark.exhaustive
+def test_a_client_certificate_too_large_for_a_ticket_is_refused(issue):
+    toolchains.ensure(["ov_is_pkc"])
+    with pytest.raises(UnsupportedError, match="ticket carries the client's certificate"):
+        issue(Suite(client_chain=("ov_is_pkc",), resume=True))
+
+
+@pytest.mark.exhaustive
+def test_a_root_too_large_for_tls_can_still_sign(check):
+    assert not algorithms.find("ov_is").tls
+    check(Suite("X25519", ("ov_is", "ed25519"), client_chain=("ed25519",)))
 
 
 @pytest.mark.exhaustive

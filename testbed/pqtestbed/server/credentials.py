@@ -15,6 +15,8 @@ from pqtestbed.toolchain import Toolchain
 _MAX_MESSAGE_BYTES = 2**24 - 1
 # OpenSSL's default limit on a peer's Certificate message, which nginx has no directive to raise.
 _MAX_CLIENT_MESSAGE_BYTES = 100 * 1024
+# OpenSSL puts at most 65,280 bytes in a ticket, and the rest of a session takes about 150.
+_MAX_TICKETED_LEAF_BYTES = 65_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ def _client_leaf(issuer: Issuer, suite: Suite) -> Identity:
     if (size := _message_bytes(leaf)) > _MAX_CLIENT_MESSAGE_BYTES:
         raise UnsupportedError(
             f"the client's chain takes {size:,} bytes, and nginx accepts {_MAX_CLIENT_MESSAGE_BYTES:,}"
+        )
+    if suite.resume and (size := len(leaf.encoded())) > _MAX_TICKETED_LEAF_BYTES:
+        raise UnsupportedError(
+            f"a session ticket carries the client's certificate, and has no room for its {size:,} bytes"
         )
     return leaf
 

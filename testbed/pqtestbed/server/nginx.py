@@ -175,8 +175,8 @@ class Nginx:
 
     def _check_providers(self, pid: int) -> None:
         mapped = Path(f"/proc/{pid}/maps").read_bytes()
-        for module in (self._toolchain.provider, *self._providers):
-            if os.fsencode(Path(module).resolve()).replace(b"\n", b"\\012") not in mapped:
+        for module in [self._toolchain.provider, *map(Path, self._providers)]:
+            if os.fsencode(module.resolve()).replace(b"\n", b"\\012") not in mapped:
                 self._openssl.check_providers()
                 raise HostError(f"nginx did not load the provider {module}; is it built on OpenSSL 3.5?")
 

@@ -68,7 +68,7 @@ def serve(
         else:
             reasons = (f"{suites[port].label}: {reason}" for port, reason in refusals.items())
             raise UnsupportedError("\n".join(["no suite can be served", *reasons]))
-        outcomes = {**refusals, **{site.port: site.credentials for site in sites}}
+        outcomes = refusals | {site.port: site.credentials for site in sites}
         write_bundle(bundle, [(suite, outcomes[port]) for port, suite in suites.items()], page_sizes)
         yield nginx, refusals
 

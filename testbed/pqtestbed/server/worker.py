@@ -48,7 +48,7 @@ class Worker:
                     stdout=output,
                     stderr=output,
                     pass_fds=[their_end],
-                    process_group=0,
+                    start_new_session=True,
                 )
             self.pid = self._child.pid
             fcntl.fcntl(their_end, fcntl.F_SETOWN, self.pid)

@@ -5,6 +5,7 @@ Prints a table and saves a chart. With --json it prints a file for `client.devic
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.source:
         timings, complete = read_timings(arguments.source), True
     else:
-        names = list(dict.fromkeys(_canonical(name, arguments.provider) for name in arguments.names))
+        names = list(dict.fromkeys(canonical_name(name, arguments.provider) for name in arguments.names))
         timings = _measure(names, _duration_ms(arguments.duration), arguments.provider)
         complete = len(timings.algorithms) == len(names)
     print(timings.to_json() if arguments.json else format_table(timings), end="", flush=True)
@@ -50,7 +51,8 @@ def execute(arguments: argparse.Namespace) -> int:
     return 0 if complete else 1
 
 
-def _canonical(name: str, providers: list[str]) -> str:
+def canonical_name(name: str, providers: Sequence[str] = ()) -> str:
+    """With providers, a name that the table lacks may be theirs, and stays as it is written."""
     import difflib
 
     from pqtestbed import algorithms

@@ -18,7 +18,7 @@ _CHECK_EVERY_S = 0.5
 
 
 class _Terminated(BaseException):
-    """SIGTERM, raised so that it unwinds as Ctrl-C does."""
+    """A signal to stop, raised so that it unwinds as Ctrl-C does and the keys are removed."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,9 @@ def execute(arguments: argparse.Namespace) -> int:
     suites = suites_of(experiment)
     if port + len(suites) - 1 > _HIGHEST_PORT:
         raise InputError(f"--listen: {len(suites)} suites need as many ports from {port} on; start lower")
-    signal.signal(signal.SIGTERM, _terminate)
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as nohup leaves SIGHUP
+            signal.signal(stop, _terminate)
     refusals: dict[int, str] = {}
     try:
         tools = toolchain.ensure({name for suite in suites for name in suite.algorithms})
