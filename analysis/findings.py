@@ -105,7 +105,9 @@ def _verdict(pairs: Sequence[Pair], q: float, conditions: Sequence[str]) -> str:
     amount = wording.change(found.ms, "ms")
     if math.isfinite(found.pct.value):
         amount += f", or {wording.number(found.pct.value, signed=True)} %"
-    lead = "The largest sure difference is" if len(pairs) > 1 else "The difference is"
+    lead = "The clearest difference is" if len(pairs) > 1 else "The difference is"
+    if 20 * len(shown) <= len(pairs):
+        opening += " Chance alone could give that many."
     step = "; it sits on a retransmission step" * most.on_step(q)
     return f"{opening} {lead} {amount}{_where(most.result, conditions)}{step}."
 
@@ -122,8 +124,8 @@ def _times(results: Sequence[Result], wanted: Sequence[float]) -> list[str]:
             sentences.append(f"The {name} is {value} ({interval}){step}.")
         elif ordered:
             low, high = (
-                f"{wording.milliseconds(result.percentile(q).value)} ({wording.settings(result.columns, names)})"
-                for result in (ordered[0], ordered[-1])
+                wording.milliseconds(end.percentile(q).value) + f" ({wording.settings(end.columns, names)})"
+                for end in (ordered[0], ordered[-1])
             )
             sentences.append(f"The {name} runs from {low} to {high}.")
     if attempts := sum(result.attempts for result in results):

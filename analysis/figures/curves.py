@@ -128,7 +128,7 @@ def _draw_lines(panel: Axes, whole: View, part: View, measure: Measure) -> None:
             x, value, **look._replace(linestyle=look.linestyle if whole.numeric_x else "")._asdict(), **dense
         )
         for mark, (at, height) in _flagged(measure, placed, limits).items():
-            panel.plot(at, height, **_mark_style(mark, look))
+            panel.plot(at, height, **_mark_style(mark, look) | ({"markersize": 6.5} if dense else {}))
 
 
 def _draw_dots(panel: Axes, whole: View, part: View, measure: Measure) -> None:

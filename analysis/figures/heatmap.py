@@ -20,7 +20,7 @@ _CLASS_EDGES_PCT = (-50, -10, 0, 3, 10, 30, 100, 300)
 _SHADES = (0.8, 0.68, 0.58, 0.43, 0.36, 0.28, 0.2, 0.12, 0.04)
 _NO_DIFFERENCE = "#F1F1F1"
 _NOTE = (
-    "Orange is slower, purple faster. A dot: no difference shown (95 % interval). "
+    "Orange is slower, purple faster. In brackets: no difference shown (95 % interval). "
     "*: on a retransmission step. ▲ ▼: one side over the timeout. ×: no valid figure"
 )
 
@@ -62,7 +62,7 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
             if found.shown:
                 classes[row, column] = np.searchsorted(_CLASS_EDGES_PCT, found.pct.value)
             text = _text(found) + "*" * pairs[result].on_step(q)
-            ink = "white" if classes[row, column] in (0, 7, 8) else "black"
+            ink = "white" if classes[row, column] in (0, 7, 8) else "black" if found.shown else canvas.GREY
             panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=8)
         _paint(panel, classes)
         panel.set_xticks(np.arange(len(acrosses)) + 0.5, [wording.value_text(value) for value in acrosses])
@@ -86,9 +86,7 @@ def _text(found: Difference) -> str:
     value = found.pct.value
     if math.isnan(value):
         return "×"
-    if not found.shown:
-        # Imported percentiles give a difference, but no interval to judge it by.
-        return f"({value:+,.0f})" if found.caveat else "·"
+    text = f"{value:+,.{2 if abs(value) < 0.1 else 1 if abs(value) < 10 else 0}f}"
     if math.isinf(found.ms.value):
-        return "▲" if value > 0 else "▼"
-    return f"{value:+,.{2 if abs(value) < 0.1 else 1 if abs(value) < 10 else 0}f}"
+        text = "▲" if value > 0 else "▼"
+    return text if found.shown else f"({text})"

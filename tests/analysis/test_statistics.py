@@ -1,0 +1,125 @@
+"""Percentiles, intervals and differences, against brute force and by simulation."""
+
+import math
+
+import numpy as np
+import pytest
+from analysis.synthetic import staircase
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import binom, binomtest
+
+from pqtestbed.analysis import statistics
+
+PERCENTILES = (25, 50, 75, 95, 99)
+seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+times = st.lists(st.floats(0.01, 1e5) | st.just(math.inf), min_size=1, max_size=300).map(np.sort)
+percentiles = st.sampled_from([*PERCENTILES, 0.1, 37.5, 99.9])
+
+
+def test_a_percentile_is_a_sample_and_its_interval_is_the_textbook_one():
+    assert statistics.percentile(np.arange(1.0, 101), 50) == (50, 40, 61)
+    assert statistics.percentile(np.arange(1.0, 101), 95).value == 95
+    assert statistics.percentile(np.arange(1.0, 101), 7).value == 7
+
+
+def test_too_few_samples_bound_nothing():
+    assert statistics.percentile(np.arange(1.0, 6), 50) == (3, 0, math.inf)
+    assert statistics.percentile(np.arange(1.0, 368), 99).high == math.inf
+    assert statistics.percentile(np.arange(1.0, 369), 99).high == 368
+    assert math.isnan(statistics.percentile(np.empty(0), 50).value)
+
+
+def test_a_percentile_among_failures_is_not_taken_from_the_survivors():
+    sample = np.array([*range(1, 91), *[math.inf] * 10])
+    assert statistics.percentile(sample, 50).value == 50
+    assert statistics.percentile(sample, 95).value == math.inf
+
+
+@seeded
+@given(times, percentiles)
+def test_a_percentile_is_the_smallest_time_that_enough_attempts_kept_to(sample, q):
+    found = statistics.percentile(sample, q)
+    assert found.low <= found.value <= found.high
+    assert np.sum(sample < found.value) < len(sample) * q / 100 <= np.sum(sample <= found.value) + 1e-9
+
+
+@seeded
+@given(st.integers(1, 20_000), percentiles)
+def test_the_interval_is_the_narrowest_with_both_tails_under_the_limit(n, q):
+    _, low, high = statistics.percentile(np.arange(1.0, n + 1), q)
+    high = min(high, n + 1)
+    below = binom(n, q / 100)
+    assert below.cdf(low - 1) <= 0.025 <= below.cdf(low) + 1e-12
+    assert below.sf(high - 1) <= 0.025 <= below.sf(high - 2) + 1e-12
+
+
+@seeded
+@given(times, percentiles)
+def test_a_failure_never_lowers_a_percentile(sample, q):
+    assert (
+        statistics.percentile(np.append(sample, math.inf), q).value >= statistics.percentile(sample, q).value
+    )
+
+
+@seeded
+@given(times, times, percentiles)
+def test_swapping_the_sides_mirrors_a_difference(one, other, q):
+    (forth, forth_pct), (back, _) = statistics.difference(one, other, q), statistics.difference(other, one, q)
+    assert (forth.low, forth.high) == (-back.high, -back.low)
+    assert math.isnan(forth.value) or forth.low <= forth.value <= forth.high
+    assert (forth.low > 0) == (forth_pct.low > 0)
+
+
+@seeded
+@given(times, percentiles)
+def test_samples_never_differ_from_themselves(sample, q):
+    found, _ = statistics.difference(sample, sample, q)
+    assert found.low <= 0 <= found.high
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 40), (7, 40), (40, 40)])
+def test_a_share_has_the_exact_binomial_interval(count, total):
+    expected = binomtest(count, total).proportion_ci()
+    assert statistics.share(count, total) == pytest.approx(100 * np.array([count / total, *expected]))
+
+
+def false_claims_pct(loss_pct, sizes):
+    generator = np.random.default_rng(7)
+    claims = dict.fromkeys(PERCENTILES, 0)
+    for _ in range(2000):
+        one, other = (np.sort(staircase(generator, size, loss_pct=loss_pct)) for size in sizes)
+        for q in PERCENTILES:
+            found, _ = statistics.difference(one, other, q)
+            claims[q] += found.low > 0 or found.high < 0
+    return {q: count / 20 for q, count in claims.items()}
+
+
+# At 15.9 % loss the median of four packets sits on a step, and at 1.27 % the p95 does.
+@pytest.mark.parametrize(
+    ("loss_pct", "sizes"),
+    [
+        (15.9, (500, 500)),
+        pytest.param(1.27, (500, 500), marks=pytest.mark.exhaustive),
+        pytest.param(6.9, (4500, 300), marks=pytest.mark.exhaustive),
+    ],
+)
+def test_a_staircase_seldom_differs_from_itself(loss_pct, sizes):
+    claims = false_claims_pct(loss_pct, sizes)
+    print(claims)
+    assert 0 < max(claims.values()) <= 7
+
+
+def test_the_interval_of_a_real_difference_covers_it_and_excludes_zero():
+    generator = np.random.default_rng(3)
+    truth = np.median(staircase(generator, 10**6, 63, 3, 16)) - np.median(
+        staircase(generator, 10**6, 62, 3, 4)
+    )
+    found = [
+        statistics.difference(
+            np.sort(staircase(generator, 300, 63, 3, 16)), np.sort(staircase(generator, 300, 62, 3, 4)), 50
+        )[0]
+        for _ in range(500)
+    ]
+    assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.93
+    assert all(each.low > 0 for each in found)
