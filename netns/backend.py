@@ -1,14 +1,15 @@
-"""Choosing between netem and the userspace link."""
+"""Finding out what this kernel can do, and choosing between netem and the userspace link."""
 
 import errno
 from collections.abc import Iterable
 
 from pqtestbed.errors import HostError
-from pqtestbed.model import Backend, Link
+from pqtestbed.model import Backend, Link, Tcp
+from pqtestbed.netns import stack
 from pqtestbed.netns.namespaces import Namespaces
 from pqtestbed.netns.netlink import Netlink, Refused
 from pqtestbed.netns.qdisc import LONGEST_JITTER_NS, Netem, add_netem
-from pqtestbed.netns.wiring import LOOPBACK, Interface
+from pqtestbed.netns.wiring import LOOPBACK, Interface, Wiring
 
 _NO_NETEM = "this kernel has no netem (sch_netem)"
 
@@ -17,19 +18,15 @@ def choose_backend(requested: str, links: Iterable[Link], toolchain: object = No
     """The back end to use for "auto", "netem" or "userspace", and why. Needs no toolchain."""
     if requested == "userspace":
         return "userspace", "as asked"
-    obstacle = beyond_netem(links) or (None if has_netem() else _NO_NETEM)
+    obstacle = _beyond_netem(links) or (None if has_netem() else _NO_NETEM)
     if obstacle is None:
         return "netem", "as asked" if requested == "netem" else "this kernel has it"
     if requested == "netem":
-        raise netem_refusal(obstacle)
+        raise HostError(f"cannot use netem: {obstacle}. Use the userspace back end: --backend userspace")
     return "userspace", obstacle
 
 
-def netem_refusal(obstacle: str = _NO_NETEM) -> HostError:
-    return HostError(f"cannot use netem: {obstacle}. Use the userspace back end: --backend userspace")
-
-
-def beyond_netem(links: Iterable[Link]) -> str | None:
+def _beyond_netem(links: Iterable[Link]) -> str | None:
     for link in links:
         if link.burst_ns:
             return "netem counts bursts of loss in packets, and link.burst is a time"
@@ -48,3 +45,15 @@ def has_netem() -> bool:
                 raise
             return False
     return True
+
+
+def rehearse() -> bool:
+    """Build the part of a network that needs no toolchain. Gives whether that took a user namespace."""
+    with (
+        Namespaces(["client", "server"]) as namespaces,
+        Netlink(namespaces["client"]) as client,
+        Netlink(namespaces["server"]) as server,
+    ):
+        stack.configure_end(client.namespace, Tcp())
+        Wiring(client, server, middle=server).join(client, server, mtu=Link().mtu, aggregates=False)
+        return namespaces.rootless

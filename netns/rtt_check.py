@@ -20,7 +20,7 @@ from pqtestbed.store.manifest import Check
 
 LATE_NS = 500_000
 _EARLY_NS = 20_000
-_LEAST_ROUNDS = 4
+_LEAST_ROUNDS = 8
 _PATIENCE_S = 4
 _ROUND_SLACK_NS = 20 * NS_PER_MS
 _LONGEST_VOLLEY = 32
@@ -99,13 +99,14 @@ def check_rtt(
     legs = [_Leg(lane, direction) for lane in lanes for direction in directions(lane.link)]
     with _open(client) as client_socket, _open(server) as server_socket:
         prober = _Prober(client_socket, server_socket, legs)
-        deadline, rounds = time.monotonic() + _PATIENCE_S, 0
+        prober.probe_unsettled()
+        deadline, rounds = time.monotonic() + _PATIENCE_S, 1
         while not all(leg.is_settled for leg in legs) and (
             rounds < _LEAST_ROUNDS or time.monotonic() < deadline
         ):
             prober.probe_unsettled()
-            raise_if_broken()
             rounds += 1
+    raise_if_broken()
     return [_judge(up, down) for up, down in zip(legs[::2], legs[1::2], strict=True)]
 
 

@@ -104,7 +104,7 @@ class _Wire:
                 pass_fds=[counters, client_port, server_port],
                 env={},
                 text=True,
-                process_group=0,
+                start_new_session=True,
             )
             undo.callback(process.stop, self.program)
         process.favour(self.program.pid)

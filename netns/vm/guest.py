@@ -1,0 +1,144 @@
+"""Booting QEMU, running one command in it, and bringing back its status.
+
+The guest's clock counts instructions and skips idle time, so its timings hold on a busy host without KVM.
+That clock leaps while the guest waits for the host's files. So limits are kept on the host, files are
+written to the guest's memory, and `warm` reads files in before the command starts.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pqtestbed.errors import HostError
+from pqtestbed.netns.vm.kernel import ensure_kernel
+from pqtestbed.toolchain import cache
+
+_QEMU = "qemu-system-x86_64"
+_PACKAGES = {_QEMU: "qemu-system-x86", "busybox": "busybox-static", "setpriv": "util-linux"}
+_INHERITED = ("PATH", "PYTHONPATH", "HOME", "CI", "CC")
+
+_JOB = """\
+busybox=/.vm/busybox
+$busybox stty -onlcr
+for path in {warm}; do
+    $busybox find -L "$path" -type f -exec $busybox cat {{}} + >/dev/null
+done
+cd {directory} && $busybox env -i {environment} {command} </dev/null
+status=$?
+if [ -d {keep} ]; then
+    $busybox cp -R {keep} /.vm/exchange/kept || status=1
+fi
+echo $status >/.vm/exchange/status
+$busybox poweroff -f
+"""
+
+
+def obstacle() -> str | None:
+    """Why this host cannot run the VM, if it can't."""
+    if os.uname().machine != "x86_64" or shutil.which("apt-get") is None:
+        return "the VM needs a Debian host on x86-64"
+    if missing := [package for program, package in _PACKAGES.items() if shutil.which(program) is None]:
+        return f"the VM needs more programs: sudo apt-get install {' '.join(missing)}"
+    return None
+
+
+def run_in_vm(
+    argv: Sequence[str | Path],
+    *,
+    keep: Path | None = None,
+    warm: Sequence[Path] = (),
+    environment: Mapping[str, str] | None = None,
+    timeout_s: float = 3600,
+) -> int:
+    """Run `argv` as the guest's root, in the current directory, and give its exit status.
+
+    Its output goes to our standard output. Of all that it writes, only the directory `keep` reaches the host.
+    """
+    if reason := obstacle():
+        raise HostError(reason)
+    kernel = ensure_kernel()
+    variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    variables |= {
+        "PQTESTBED_CACHE": str(cache.root()),
+        "LANG": "C.UTF-8",
+        "TERM": "dumb",
+        **(environment or {}),
+    }
+    job = _JOB.format(
+        warm=shlex.join(str(path.absolute()) for path in warm),
+        directory=shlex.quote(str(Path.cwd())),
+        environment=shlex.join(f"{name}={value}" for name, value in variables.items()),
+        command=shlex.join(map(str, argv)),
+        keep=shlex.quote(str(keep.absolute()) if keep else ""),
+    )
+    with tempfile.TemporaryDirectory(prefix="pqtestbed-vm-") as scratch:
+        initramfs, exchange = Path(scratch, "initramfs"), Path(scratch, "exchange")
+        exchange.mkdir()
+        initramfs.write_bytes(_initramfs(kernel, job))
+        _boot(kernel / "vmlinuz", initramfs, exchange, timeout_s)
+        if not (exchange / "status").exists():
+            raise HostError(
+                "the VM stopped before its command ended; its console is above (is busybox static?)"
+            )
+        if keep and (exchange / "kept").exists():
+            shutil.copytree(exchange / "kept", keep, dirs_exist_ok=True, symlinks=True)
+        return int((exchange / "status").read_text())
+
+
+def _boot(vmlinuz: Path, initramfs: Path, exchange: Path, timeout_s: float) -> None:
+    def share(tag: str, path: Path, options: str) -> list[str]:
+        escaped = str(path).replace(",", ",,")
+        return ["-virtfs", f"local,path={escaped},mount_tag={tag},security_model=none,{options}"]
+
+    command = [
+        *("setpriv", "--pdeathsig", "KILL", _QEMU),
+        *(
+            "-nodefaults",
+            "-no-user-config",
+            "-no-reboot",
+            "-nic",
+            "none",
+            "-display",
+            "none",
+            "-serial",
+            "stdio",
+        ),
+        *("-accel", "tcg", "-cpu", "max", "-m", "2G", "-icount", "shift=0,sleep=off", "-rtc", "clock=vm"),
+        *("-kernel", str(vmlinuz), "-initrd", str(initramfs)),
+        # Emulation is slow enough without the defences against speculation, and no KASLR boots sooner.
+        *("-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off nokaslr cryptomgr.notests"),
+        *share("host", Path("/"), "readonly=on,multidevs=remap"),
+        *share("exchange", exchange, "multidevs=remap"),
+    ]
+    try:
+        status = subprocess.run(command, stdin=subprocess.DEVNULL, timeout=timeout_s).returncode
+    except subprocess.TimeoutExpired:
+        raise HostError(f"the VM did not finish within {timeout_s:g} s") from None
+    if status != 0:
+        raise HostError(f"{_QEMU} exited with {status}; its message is above")
+
+
+def _initramfs(kernel: Path, job: str) -> bytes:
+    """A cpio archive in the "newc" format."""
+    folder, program = 0o040755, 0o100755
+    members = [
+        ("bin", folder, b""),
+        ("bin/busybox", program, Path(shutil.which("busybox") or "busybox").read_bytes()),
+        ("init", program, Path(__file__).with_name("init.sh").read_bytes()),
+        ("job.sh", program, os.fsencode(job)),
+        ("modules", folder, b""),
+        *((f"modules/{path.name}", program, path.read_bytes()) for path in (kernel / "modules").iterdir()),
+        ("TRAILER!!!", 0, b""),
+    ]
+    archive = bytearray()
+    for inode, (name, mode, content) in enumerate(members, start=1):
+        numbers = (inode, mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0)
+        header = "070701" + "".join(f"{number:08x}" for number in numbers) + name + "\0"
+        for part in (header.encode(), content):
+            archive += part
+            archive += bytes(-len(archive) % 4)
+    return bytes(archive)
