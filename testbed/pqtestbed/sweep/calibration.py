@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from pqtestbed.model import NS_PER_S
-from pqtestbed.sweep.control import Baseline, percentile
+from pqtestbed.sweep.control import Alone, percentile
 from pqtestbed.sweep.dispatcher import Station
 from pqtestbed.sweep.journal import Journal
 
@@ -15,7 +15,7 @@ _TIME_NS = 3 * NS_PER_S
 _TRIES = 4
 
 
-def time_alone(
+def _time_in_turns(
     stations: Sequence[Station], journal: Journal, lines: list[tuple[str, bool]]
 ) -> list[list[float]]:
     """Each station's durations, one connection at a time and in turns. Rows are added to `lines`."""
@@ -33,20 +33,17 @@ def time_alone(
     return durations
 
 
-def steady_durations(
+def time_alone(
     stations: Sequence[Station], compute_ns: Sequence[int], tolerance_ns: int, journal: Journal
-) -> Mapping[Station, list[float]] | None:
-    """Time one suite's stations alone. None if every try was too uneven to serve as a yardstick."""
-    own_spread_ns = 2 * (percentile(compute_ns, 0.95) - statistics.median(compute_ns))
+) -> Mapping[Station, Alone] | None:
+    """Time one suite's control stations. None if every try was too uneven to serve as a yardstick."""
+    spread_ns = percentile(compute_ns, 0.95) - min(compute_ns)
     for _ in range(_TRIES):
         journal.report(f"timing {stations[0].cell.suite.label} alone")
         lines: list[tuple[str, bool]] = []
-        durations = time_alone(stations, journal, lines)
-        steady = all(
-            Baseline.of(own, tolerance_ns, statistics.median(compute_ns)).is_steady(own_spread_ns)
-            for own in durations
-        )
+        found = [Alone(durations, spread_ns) for durations in _time_in_turns(stations, journal, lines)]
+        steady = all(alone.is_steady(max(tolerance_ns, 0.1 * statistics.median(compute_ns))) for alone in found)
         journal.store_lines("controls", [(line, valid and steady) for line, valid in lines])
         if steady:
-            return dict(zip(stations, durations, strict=True))
+            return dict(zip(stations, found, strict=True))
     return None

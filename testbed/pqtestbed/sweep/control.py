@@ -6,6 +6,7 @@ import statistics
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pqtestbed.model import NS_PER_MS, Link
 from pqtestbed.store.manifest import Check
@@ -27,6 +28,18 @@ class Verdict(enum.Enum):
     DISTURBED = enum.auto()
 
 
+class Alone(NamedTuple):
+    """A control's durations, one at a time. `spread_ns` is how much its suite's compute time varies."""
+
+    durations_ns: Sequence[float]
+    spread_ns: float = 0
+
+    def is_steady(self, tolerance_ns: float) -> bool:
+        """Whether its median can be trusted: noise that reaches the median has widened the bulk."""
+        bulk_ns = percentile(self.durations_ns, 0.75) - percentile(self.durations_ns, 0.1)
+        return bulk_ns <= 1.5 * tolerance_ns + self.spread_ns
+
+
 @dataclass(eq=False)
 class Baseline:
     """A suite's control handshakes when measured alone, and how far a sweep may move them."""
@@ -40,21 +53,19 @@ class Baseline:
     valid_ns: "array[float]" = field(default_factory=lambda: array("f"))
 
     @classmethod
-    def of(
-        cls, alone_ns: Sequence[float], tolerance_ns: float, cost_ns: float, cells: Sequence[str] = ()
-    ) -> "Baseline":
+    def of(cls, alone: Alone, tolerance_ns: float, cost_ns: float, cells: Sequence[str] = ()) -> "Baseline":
         """Work that takes tens of milliseconds varies by more than one, so tolerances grow with `cost_ns`."""
+        median_ns = statistics.median(alone.durations_ns)
+        median_tolerance_ns = max(tolerance_ns, 0.1 * cost_ns)
+        # Noise while it was measured alone must not become room for noise in the sweep.
+        explained_ns = median_ns + alone.spread_ns + median_tolerance_ns
         return cls(
-            median_ns=statistics.median(alone_ns),
-            p95_ns=percentile(alone_ns, 0.95),
-            median_tolerance_ns=max(tolerance_ns, 0.1 * cost_ns),
-            tail_tolerance_ns=max(_TAIL_TOLERANCES * tolerance_ns, 0.3 * cost_ns),
+            median_ns=median_ns,
+            p95_ns=min(percentile(alone.durations_ns, 0.95), explained_ns),
+            median_tolerance_ns=median_tolerance_ns,
+            tail_tolerance_ns=_TAIL_TOLERANCES * median_tolerance_ns,
             cells=cells,
         )
-
-    def is_steady(self, own_spread_ns: float) -> bool:
-        """Whether it was measured on a quiet machine, given how much the suite's compute time varies."""
-        return self.p95_ns - self.median_ns <= self.tail_tolerance_ns + own_spread_ns
 
     def median_excess(self, duration_ns: float) -> float:
         return (duration_ns - self.median_ns) / self.median_tolerance_ns

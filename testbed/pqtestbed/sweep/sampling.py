@@ -14,8 +14,8 @@ from pqtestbed.store.samples import Folder
 from pqtestbed.sweep import replay_check
 from pqtestbed.sweep.ballast import Ballast
 from pqtestbed.sweep.budget import Allocator
-from pqtestbed.sweep.calibration import steady_durations
-from pqtestbed.sweep.control import Baseline
+from pqtestbed.sweep.calibration import time_alone
+from pqtestbed.sweep.control import Alone, Baseline
 from pqtestbed.sweep.dispatcher import Station
 from pqtestbed.sweep.job import Job, group_by
 from pqtestbed.sweep.journal import Journal
@@ -38,7 +38,7 @@ class Sampling:
         self._cells = list(cells)
         self._twins = replay_check.pick_twins(cells, stock.recorded)
         self._rigs: dict[Hashable, Rig] = {}
-        self._controls: dict[tuple[Rig, Suite, Mode], tuple[Station, list[float]]] = {}
+        self._controls: dict[tuple[Rig, Suite, Mode], tuple[Station, Alone]] = {}
 
     def measure(self, deadline_ns: int | None) -> None:
         with ExitStack() as stack:
@@ -90,7 +90,7 @@ class Sampling:
             modes: set[Mode] = {"live", "replay"} if replayed else {_control_mode(cell) for cell in cells}
             stations = {mode: rig.control_station(suite, mode) for mode in sorted(modes)}
             compute_ns = self._stock.recorded[Exchange(suite)].compute_ns
-            alone = steady_durations(
+            alone = time_alone(
                 list(stations.values()), compute_ns, self._job.tolerance_ns, self._journal
             )
             if alone is None:
@@ -99,7 +99,7 @@ class Sampling:
             for mode, station in stations.items():
                 self._controls[rig, suite, mode] = (station, alone[station])
             if replayed:
-                live_ns, replay_ns = alone[stations["live"]], alone[stations["replay"]]
+                live_ns, replay_ns = (alone[stations[mode]].durations_ns for mode in ("live", "replay"))
                 slack_ns = self._replay_slack_ns(Exchange(suite))
                 self._accept([replay_check.check_alone(live_ns, replay_ns, slack_ns, suite.label, replayed)])
 
@@ -152,9 +152,9 @@ class Sampling:
         for key, cells in group_by(
             wanted, lambda c: (self._rig(c), unnamed(c.suite), _control_mode(c))
         ).items():
-            station, alone_ns = self._controls[key]
+            station, alone = self._controls[key]
             ids = [cell.id for cell in cells]
-            controls[station] = Baseline.of(alone_ns, self._job.tolerance_ns, cost_ns, ids)
+            controls[station] = Baseline.of(alone, self._job.tolerance_ns, cost_ns, ids)
         per_core_per_s = NS_PER_S / cost_ns
         highest_per_s = min(highest_rate_per_s(), len(os.sched_getaffinity(0)) * per_core_per_s)
         ballast = None

@@ -12,7 +12,7 @@ from pqtestbed.errors import HostError, UnsupportedError
 from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Suite, Target
 from pqtestbed.server import read_bundle
 from pqtestbed.sweep.budget import Allocator
-from pqtestbed.sweep.calibration import steady_durations
+from pqtestbed.sweep.calibration import time_alone
 from pqtestbed.sweep.control import Baseline
 from pqtestbed.sweep.dispatcher import Dispatcher, Lanes, Station, Variant
 from pqtestbed.sweep.job import Job
@@ -53,7 +53,7 @@ def measure_targets(job: Job, workshop: Workshop, journal: Journal, deadline_ns:
         if not stations:
             return
         journal.part["settings"]["addresses"] = {host: lanes.addresses[0] for host, lanes in hosts.items()}
-        alone = steady_durations([control], [0], job.tolerance_ns, journal)
+        alone = time_alone([control], [0], job.tolerance_ns, journal)
         if alone is None:
             journal.give_up_for_noise([s.cell for s in stations], "this machine's own timing was uneven")
             return
