@@ -8,3 +8,5 @@ link:
 tls:
   kex: [X25519, X25519MLKEM768, p256_frodo640aes]
 samples: 80
+# Loose, so that a busy machine passes too. Remove it from a copy whose milliseconds you will quote.
+tolerance: 20ms
