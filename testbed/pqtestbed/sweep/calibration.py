@@ -42,7 +42,9 @@ def time_alone(
         journal.report(f"timing {stations[0].cell.suite.label} alone")
         lines: list[tuple[str, bool]] = []
         found = [Alone(durations, spread_ns) for durations in _time_in_turns(stations, journal, lines)]
-        steady = all(alone.is_steady(max(tolerance_ns, 0.1 * statistics.median(compute_ns))) for alone in found)
+        steady = all(
+            alone.is_steady(max(tolerance_ns, 0.1 * statistics.median(compute_ns))) for alone in found
+        )
         journal.store_lines("controls", [(line, valid and steady) for line, valid in lines])
         if steady:
             return dict(zip(stations, found, strict=True))

@@ -90,9 +90,7 @@ class Sampling:
             modes: set[Mode] = {"live", "replay"} if replayed else {_control_mode(cell) for cell in cells}
             stations = {mode: rig.control_station(suite, mode) for mode in sorted(modes)}
             compute_ns = self._stock.recorded[Exchange(suite)].compute_ns
-            alone = time_alone(
-                list(stations.values()), compute_ns, self._job.tolerance_ns, self._journal
-            )
+            alone = time_alone(list(stations.values()), compute_ns, self._job.tolerance_ns, self._journal)
             if alone is None:
                 self._give_up(cells, "its handshakes were uneven even when measured alone")
                 continue

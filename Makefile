@@ -1,0 +1,63 @@
+# Every target sets up what it needs, in .venv and pqtestbed's cache.
+
+EXPERIMENT ?= experiments/default.yaml
+PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.14; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest
+export EXPERIMENT
+
+# Under sudo, leave nothing in the clone that its owner can't remove.
+ifdef SUDO_UID
+export PYTHONDONTWRITEBYTECODE := 1
+export HYPOTHESIS_STORAGE_DIRECTORY := $(CURDIR)/.venv/hypothesis
+PYTEST += -p no:cacheprovider
+HAND_BACK := chown -hR $(SUDO_UID):$(SUDO_GID) .venv
+else
+HAND_BACK := true
+endif
+
+.PHONY: sweep test test-all smoke-vm bench lint test-tools
+.DELETE_ON_ERROR:
+
+sweep: .venv/installed
+	$(BIN)/pqtestbed run "$$EXPERIMENT"
+
+test: test-tools
+	$(PYTEST) $(ARGS); status=$$?; $(HAND_BACK); exit $$status
+
+test-all: test-tools
+	$(PYTEST) -m '' $(ARGS); status=$$?; $(HAND_BACK); exit $$status
+
+smoke-vm: test-tools
+	$(PYTEST) -m vm tests/vm/test_smoke.py
+
+# All of them, or BENCH=sweep for tests/bench/bench_sweep.py alone.
+bench: test-tools
+	@status=0; for script in tests/bench/bench_$(or $(BENCH),*).py; do \
+		echo "== $$script"; PYTHONPATH=tests $(BIN)/python $$script || status=1; done; exit $$status
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check --no-cache .
+	$(BIN)/ruff format --no-cache --check .
+	$(BIN)/mypy --cache-dir .venv/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python .ci/lint_c.py
+	@$(HAND_BACK)
+
+test-tools: .venv/installed-dev
+	@sh tests/packages.sh
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is missing; install it with:" \
+		"sudo apt-get install python3 python3-venv, or name it with PYTHON=" >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { echo "Python's venv module is missing;" \
+		"install it with: sudo apt-get install python3-venv" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable . && touch $@; status=$$?; $(HAND_BACK); exit $$status
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]' && touch $@ .venv/installed; status=$$?; $(HAND_BACK); exit $$status
