@@ -16,6 +16,8 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 State = Literal["ok", "incomplete", "invalid", "unsupported"]
+# What gave way first under load. "machine" means other work: neither side was busy, on a clean link.
+Limit = Literal["server", "client", "link", "machine"]
 
 
 class Flight(TypedDict):
@@ -56,7 +58,7 @@ class Throughput(TypedDict):
     repeats_per_s: list[float]
     server_cpu_pct: float
     server_cpu_ms_per_connection: float
-    limit: Literal["server", "client", "link"]
+    limit: Limit
     basis: Literal["measured", "cpu_time"]
     curve: list[LoadStep]
 

@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 
+from pqtestbed import process
 from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.server import Nginx
 from pqtestbed.store.manifest import Check
@@ -14,6 +15,8 @@ _ADJUST_EVERY_NS = 500 * NS_PER_MS
 _WARM_UP_NS = 3 * NS_PER_S
 _HIGHEST_PER_S = 8000
 _TOLERANCE_PCT = 5
+_NEVER_IDLE = 0.98
+_BACK_OFF = 0.9
 
 
 class Ballast:
@@ -28,10 +31,10 @@ class Ballast:
         self._rate_per_s = self._load_pct / 100 * NS_PER_S / station.cost_ns / 2
         self._loads_pct: list[float] = []
         self._next_ns = self._looked_ns = 0
-        self._cpu_s = 0.0
+        self._cpu_s = self._waited_s = 0.0
 
     def warm_up(self) -> None:
-        self._looked_ns, self._cpu_s = time.monotonic_ns(), self._nginx.cpu_seconds()
+        self._look(time.monotonic_ns())
         until_ns, counted = self._looked_ns + _WARM_UP_NS, len(self._loads_pct)
         while (now_ns := time.monotonic_ns()) < until_ns:
             self.schedule(now_ns, 0)
@@ -63,12 +66,21 @@ class Ballast:
             figures={"load_pct": measured_pct},
         )
 
+    def _look(self, now_ns: int) -> tuple[float, float]:
+        """The cores that the server has used since the last look, and those that it has waited for."""
+        before_s, elapsed_s = (self._cpu_s, self._waited_s), (now_ns - self._looked_ns) / NS_PER_S
+        self._looked_ns, self._cpu_s = now_ns, self._nginx.cpu_seconds()
+        self._waited_s = sum(map(process.waited_seconds, self._nginx.pids))
+        return (self._cpu_s - before_s[0]) / elapsed_s, (self._waited_s - before_s[1]) / elapsed_s
+
     def _adjust(self, now_ns: int, timed_per_s: float) -> None:
-        cpu_s = self._nginx.cpu_seconds()
-        busy_cores = (cpu_s - self._cpu_s) * NS_PER_S / (now_ns - self._looked_ns)
+        used_cores, waited_cores = self._look(now_ns)
+        workers = len(self._nginx.pids)
         own_cores = timed_per_s * self._station.cost_ns / NS_PER_S
-        load_pct = max(0.1, 100 * (busy_cores - own_cores) / len(self._nginx.pids))
+        load_pct = max(0.1, 100 * (used_cores - own_cores) / workers)
         self._loads_pct.append(load_pct)
         correction = min(2, (self._load_pct / load_pct) ** 0.5)
-        self._rate_per_s = min(_HIGHEST_PER_S * len(self._nginx.pids), self._rate_per_s * correction)
-        self._looked_ns, self._cpu_s = now_ns, cpu_s
+        # If other work holds the server's core, more load would only queue, and its CPU use would hide that.
+        if (used_cores + waited_cores) / workers > _NEVER_IDLE and load_pct < self._load_pct:
+            correction = _BACK_OFF
+        self._rate_per_s = min(_HIGHEST_PER_S * workers, self._rate_per_s * correction)

@@ -27,7 +27,7 @@ def pick_twins(cells: Sequence[Cell], recorded: Mapping[Exchange, Recorded]) -> 
     best: dict[Exchange, Cell] = {}
     for cell in sorted((cell for cell in cells if cell.mode == "replay"), key=_how_untelling):
         best.setdefault(Exchange.of(cell), cell)
-    twins = []
+    twins: list[tuple[Cell, Cell]] = []
     for exchange in sorted(best, key=lambda exchange: recorded[exchange].cost_ns("live"))[:_MOST_CELLS]:
         if twins and sample_count(recorded[exchange], _SAMPLES) < _SAMPLES // 2:
             break

@@ -2,6 +2,7 @@
 
 import os
 import random
+import statistics
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -96,7 +97,8 @@ class Rig:
     def ballast_station(self, cell: Cell) -> Station:
         suite = unnamed(cell.suite)
         request = Request("B", self._suite_numbers[suite], self._ports[suite], cell.timeout_ns)
-        server_ns = flights.total(self._stock.recorded[Exchange.of(cell)].takes[-1].server, "c")
+        takes = self._stock.recorded[Exchange.of(cell)].takes
+        server_ns = statistics.median(flights.total(take.server, "c") for take in takes)
         return Station(cell, self.dispatcher, self._pool("ballast"), [Variant(request)], server_ns)
 
     def client_cpu_seconds(self) -> float:

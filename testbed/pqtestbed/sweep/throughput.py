@@ -4,10 +4,9 @@ import math
 import statistics
 import time
 from collections.abc import Sequence
-from typing import Literal
 
-from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell
-from pqtestbed.store.manifest import LoadStep, Throughput
+from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Link
+from pqtestbed.store.manifest import Limit, LoadStep, Throughput
 from pqtestbed.sweep.control import percentile
 from pqtestbed.sweep.job import Job, group_by
 from pqtestbed.sweep.journal import Journal
@@ -19,7 +18,10 @@ from pqtestbed.sweep.shift import LOOKAHEAD_NS, TICK_S
 _CELLS_PER_RIG = 12
 _FIRST_UTILISATION = 0.2
 _RAISE = 1.35
-_BISECTIONS = 3
+_BISECTIONS = 4
+# A server that is 95 % busy with random arrivals has about ten connections waiting.
+_QUEUE_LENGTH = 10
+_QUEUEING_MS = 3
 _SATURATED_PCT = 90
 _CLIENT_BUSY_PCT = 75
 # A lane has about 64,000 ports, and a closed connection holds one for a minute.
@@ -55,9 +57,10 @@ def is_overloaded(step: LoadStep, lightest: LoadStep) -> bool:
     """Whether connections pile up: fewer finish than start, or their latency has taken off."""
     if step["p50_ms"] is None or lightest["p50_ms"] is None:
         return True
-    return (
-        step["achieved_per_s"] < 0.95 * step["offered_per_s"] or step["p50_ms"] > 20 + 5 * lightest["p50_ms"]
-    )
+    if step["achieved_per_s"] < 0.95 * step["offered_per_s"]:
+        return True
+    queueing_ms = _QUEUEING_MS + _QUEUE_LENGTH * 1000 / step["achieved_per_s"]
+    return step["p50_ms"] > lightest["p50_ms"] + queueing_ms
 
 
 def knee_of(curve: Sequence[LoadStep]) -> LoadStep:
@@ -65,11 +68,14 @@ def knee_of(curve: Sequence[LoadStep]) -> LoadStep:
     return max(kept_up or curve[:1], key=lambda step: step["offered_per_s"])
 
 
-def limit_of(curve: Sequence[LoadStep]) -> Literal["server", "client", "link"]:
+def limit_of(curve: Sequence[LoadStep], link: Link) -> Limit:
     beyond = [step for step in curve if step["offered_per_s"] >= knee_of(curve)["offered_per_s"]]
     if max(step["server_cpu_pct"] for step in beyond) >= _SATURATED_PCT:
         return "server"
-    return "client" if max(step["client_cpu_pct"] for step in beyond) >= _CLIENT_BUSY_PCT else "link"
+    ran_out_of_ports = not any(is_overloaded(step, curve[0]) for step in beyond)
+    if ran_out_of_ports or max(step["client_cpu_pct"] for step in beyond) >= _CLIENT_BUSY_PCT:
+        return "client"
+    return "machine" if link == Link(rtt_ns=link.rtt_ns, profile=link.profile) else "link"
 
 
 class _Trial:
@@ -90,7 +96,7 @@ class _Trial:
     def repeat(self) -> None:
         curve = self._found["curve"] if self._found else self._find_curve()
         step, cpu_ms, lines = self._offer(knee_of(curve)["offered_per_s"], self._cell.workload.duration_ns)
-        limit = limit_of(curve)
+        limit = limit_of(curve, self._cell.link)
         # Where something else gave way first, what got through says nothing about the server.
         capacity_per_s = step["achieved_per_s"] if limit == "server" else 1000 * worker_count() / cpu_ms
         repeats = [*(self._found["repeats_per_s"] if self._found else []), capacity_per_s]
@@ -153,7 +159,8 @@ class _Trial:
         count = max(2, round(rate_per_s * duration_ns / NS_PER_S))
         starts = sorted((begin_ns + self._rng.randrange(duration_ns) for _ in range(count)), reverse=True)
         server_before_s = rig.nginx.cpu_seconds()
-        lines, latencies_ns, ends_ns, usage = [], [], [], []
+        lines, latencies_ns, ends_ns = [], [], []
+        usage: list[tuple[float, float, float]] = []
         while starts or dispatcher.open_count or len(usage) < 2:
             now_ns = time.monotonic_ns()
             if len(usage) < 2 and now_ns >= begin_ns + len(usage) * duration_ns:

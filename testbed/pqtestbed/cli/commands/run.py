@@ -49,7 +49,6 @@ def execute(arguments: argparse.Namespace) -> int:
         print(f"{len(experiment.cells):,} cells; estimated time on two cores: {time}", file=sys.stderr)
         return 0
 
-    from pqtestbed.sweep.capture import capture_suites
     from pqtestbed.sweep.runner import run_experiment
 
     # A service manager's stop keeps as much as Ctrl-C does.
@@ -65,6 +64,8 @@ def execute(arguments: argparse.Namespace) -> int:
         target_rate_per_s=arguments.target_rate,
     )
     if arguments.pcap:
+        from pqtestbed.sweep.capture import capture_suites
+
         capture_suites(experiment, run_dir, arguments.backend)
     if arguments.no_report:
         _list_problems(run_dir)
