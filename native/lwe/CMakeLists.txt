@@ -7,9 +7,12 @@ if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 add_library(lwe SHARED
-  aes.c backend.c exchange.c frodo2016.c frodokem.c lwe.c matrix.c pack.c params.c shake.c
-  backends/portable.c)
+  aes.c backend.c exchange.c frodo2016.c frodokem.c lwe.c matrix.c pack.c params.c registers.c
+  shake.c backends/portable.c)
 add_library(lwe::lwe ALIAS lwe)
+
+# Gathering table look-ups into vectors, as compilers like to, makes them slower.
+set_source_files_properties(aes.c PROPERTIES COMPILE_OPTIONS "-fno-tree-vectorize;-fno-tree-slp-vectorize")
 
 # Only a back end's own file may use its instructions: backend.c asks the CPU before calling it.
 if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64)$")
@@ -30,7 +33,8 @@ endif()
 configure_file(lwe.h include/lwe.h COPYONLY)
 target_include_directories(lwe INTERFACE
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_compile_options(lwe PRIVATE -Wall -Wextra $<$<CONFIG:RelWithDebInfo>:-O3>)
+# Optimised in every configuration: without that, frames outgrow the stack that lwe.c wipes.
+target_compile_options(lwe PRIVATE -Wall -Wextra $<$<NOT:$<CONFIG:Release>>:-O3>)
 # Lazy binding would save the registers, secrets included, to the stack in the middle of an operation.
 target_link_options(lwe PRIVATE LINKER:-z,now LINKER:-Bsymbolic-functions)
 set_target_properties(lwe PROPERTIES

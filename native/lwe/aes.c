@@ -45,27 +45,27 @@
 static const uint8_t sbox[256] = {SBOX(PLAIN)};
 static const uint32_t mixed[4][256] = {{SBOX(ROW0)}, {SBOX(ROW1)}, {SBOX(ROW2)}, {SBOX(ROW3)}};
 
-static inline uint8_t shifted(const lwe_block *state, int column, int row) {
+KERNEL uint8_t shifted(const lwe_block *state, int column, int row) {
     return (uint8_t)(state->column[(column + row) % 4] >> (8 * row));
 }
 
-static inline lwe_block middle_round(lwe_block in, lwe_block key) {
-    for (int c = 0; c < 4; c++) {
+KERNEL lwe_block middle_round(lwe_block in, lwe_block key) {
+    UNROLLED for (int c = 0; c < 4; c++) {
         key.column[c] ^= mixed[0][shifted(&in, c, 0)] ^ mixed[1][shifted(&in, c, 1)] ^
                          mixed[2][shifted(&in, c, 2)] ^ mixed[3][shifted(&in, c, 3)];
     }
     return key;
 }
 
-static inline lwe_block last_round(lwe_block in, lwe_block key) {
-    for (int c = 0; c < 4; c++) {
+KERNEL lwe_block last_round(lwe_block in, lwe_block key) {
+    UNROLLED for (int c = 0; c < 4; c++) {
         key.column[c] ^= COLUMN(sbox[shifted(&in, c, 0)], sbox[shifted(&in, c, 1)], sbox[shifted(&in, c, 2)],
                                 sbox[shifted(&in, c, 3)]);
     }
     return key;
 }
 
-static inline lwe_block xor_blocks(lwe_block a, lwe_block b) {
+KERNEL lwe_block xor_blocks(lwe_block a, lwe_block b) {
     for (int c = 0; c < 4; c++) {
         a.column[c] ^= b.column[c];
     }
@@ -106,7 +106,7 @@ void lwe_aes_rows_portable(uint16_t *rows, const lwe_aes *aes, size_t first_row,
         lwe_block row = head(aes, i, 0);
         for (size_t block = 0; block < n / BLOCK_WORDS; block++, rows += BLOCK_WORDS) {
             lwe_block state = xor_blocks(row, aes->columns[block]);
-            for (int round = AES_HEAD_ROUNDS + 1; round < AES_ROUNDS; round++) {
+            UNROLLED for (int round = AES_HEAD_ROUNDS + 1; round < AES_ROUNDS; round++) {
                 state = middle_round(state, aes->keys[round]);
             }
             state = last_round(state, aes->keys[AES_ROUNDS]);

@@ -31,6 +31,7 @@ typedef struct {
     lwe_add_s_strip *add_s_strip;
     lwe_sample *sample;
     /* The rest are short cuts that a back end may leave NULL. */
+    lwe_pair_permutation *keccak_pair; /* two states in the time of one */
     lwe_add_aes_s *add_aes_s;
     lwe_add_s_aes *add_s_aes;
 } lwe_backend;

@@ -38,12 +38,13 @@ void lwe_make_public_key(const lwe_work *work, uint8_t *pk, const uint8_t *noise
     lwe_pack(pk + LWE_SEED_BYTES, work->product, count, work->kem->log_q);
 }
 
-/* Gives C1, packed, and V. `c1` may be work->scratch. */
+/* Gives C1, packed, and V. `c1` may be work->scratch. A `passenger` rides on the stream of noise. */
 void lwe_respond(const lwe_work *work, uint8_t *c1, uint16_t v[SQUARE], const uint8_t *pk,
-                 const uint8_t *noise_seed) {
+                 const uint8_t *noise_seed, lwe_passenger *passenger) {
     size_t n = work->kem->n, count = NBAR * n;
     lwe_shake stream;
     start_noise(work, &stream, RESPONSE_NOISE_TAG, noise_seed);
+    stream.passenger = passenger;
 
     /* P comes first, while work->product is still free to pass through. */
     lwe_unpack(work->product, pk + LWE_SEED_BYTES, count, work->kem->log_q);

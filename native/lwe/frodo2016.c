@@ -30,7 +30,7 @@ static void alice0(const lwe_work *work, uint8_t *pk, uint8_t *sk, const uint8_t
 static void bob(const lwe_work *work, uint8_t *ct, uint8_t *ss, const uint8_t *pk, const uint8_t *coins) {
     const lwe_kem *kem = work->kem;
     uint16_t v[SQUARE];
-    lwe_respond(work, ct, v, pk, coins);
+    lwe_respond(work, ct, v, pk, coins, NULL);
     uint64_t hints = 0;
     for (size_t e = 0; e < SQUARE; e++) {
         hints |= (uint64_t)((v[e] >> (kem->log_q - kem->digit_bits - 1)) & 1) << e;

@@ -45,7 +45,7 @@ static void decode(const lwe_kem *kem, uint8_t *u, const uint16_t c2[SQUARE], co
 
 /* The part that encapsulation and decapsulation share. Gives c1, c2 and k. */
 static void encrypt(const lwe_work *work, uint8_t *c1, uint8_t *c2, uint8_t *k, const uint8_t *pk,
-                    const uint8_t *pkh, const uint8_t *u, const uint8_t *salt) {
+                    const uint8_t *pkh, const uint8_t *u, const uint8_t *salt, lwe_passenger *passenger) {
     const lwe_kem *kem = work->kem;
     uint8_t noise_seed[MAX_NOISE_SEED_BYTES];
     lwe_shake shake;
@@ -58,18 +58,23 @@ static void encrypt(const lwe_work *work, uint8_t *c1, uint8_t *c2, uint8_t *k, 
     lwe_shake_squeeze(&shake, k, key_bytes(kem));
 
     uint16_t v[SQUARE];
-    lwe_respond(work, c1, v, pk, noise_seed);
+    lwe_respond(work, c1, v, pk, noise_seed, passenger);
     add_encoded(kem, v, u);
     lwe_pack(c2, v, SQUARE, kem->log_q);
 }
 
-static void derive_secret(const lwe_work *work, uint8_t *ss, const uint8_t *ct, const uint8_t *k) {
-    lwe_shake shake;
-    start_hash(work, &shake);
-    lwe_shake_absorb(&shake, ct, lwe_ciphertext_bytes(work->kem));
-    lwe_shake_absorb(&shake, k, key_bytes(work->kem));
-    lwe_shake_finish(&shake);
-    lwe_shake_squeeze(&shake, ss, key_bytes(work->kem));
+/* ss = H(ct || k), in two steps: decapsulation knows ct long before k, and hashes it along the way. */
+static void start_secret(const lwe_work *work, lwe_passenger *digest, const uint8_t *ct) {
+    *digest = (lwe_passenger){
+        .permute_pair = work->backend->keccak_pair, .bytes = ct, .count = lwe_ciphertext_bytes(work->kem)};
+    start_hash(work, &digest->shake);
+}
+
+static void finish_secret(const lwe_work *work, uint8_t *ss, lwe_passenger *digest, const uint8_t *k) {
+    lwe_shake_absorb(&digest->shake, digest->bytes, digest->count);
+    lwe_shake_absorb(&digest->shake, k, key_bytes(work->kem));
+    lwe_shake_finish(&digest->shake);
+    lwe_shake_squeeze(&digest->shake, ss, key_bytes(work->kem));
 }
 
 /* coins = s || seedSE || z, and sk = s || pk || S transposed || pkh. */
@@ -99,9 +104,12 @@ static void encaps(const lwe_work *work, uint8_t *ct, uint8_t *ss, const uint8_t
     uint8_t *c2 = ct + packed_bytes(kem);
     uint8_t pkh[MAX_KEY_BYTES], k[MAX_KEY_BYTES];
     hash(work, pkh, key_bytes(kem), pk, lwe_public_key_bytes(kem));
-    encrypt(work, ct, c2, k, pk, pkh, u, salt);
+    encrypt(work, ct, c2, k, pk, pkh, u, salt, NULL);
     memcpy(c2 + c2_bytes(kem), salt, kem->salt_bytes);
-    derive_secret(work, ss, ct, k);
+
+    lwe_passenger digest;
+    start_secret(work, &digest, ct);
+    finish_secret(work, ss, &digest, k);
 }
 
 static void decaps(const lwe_work *work, uint8_t *ss, const uint8_t *ct, const uint8_t *sk) {
@@ -117,12 +125,14 @@ static void decaps(const lwe_work *work, uint8_t *ss, const uint8_t *ct, const u
     decode(kem, u, c2_entries, w);
 
     uint8_t *c1_again = (uint8_t *)work->scratch, c2_again[2 * SQUARE], k[MAX_KEY_BYTES];
-    encrypt(work, c1_again, c2_again, k, pk, pkh, u, salt);
+    lwe_passenger digest;
+    start_secret(work, &digest, ct);
+    encrypt(work, c1_again, c2_again, k, pk, pkh, u, salt, &digest);
 
     /* Implicit rejection. Whether it happened is itself a secret. */
     uint64_t changed = difference(ct, c1_again, packed_bytes(kem)) | difference(c2, c2_again, c2_bytes(kem));
     copy_if_nonzero(k, s, key_bytes(kem), changed);
-    derive_secret(work, ss, ct, k);
+    finish_secret(work, ss, &digest, k);
 }
 
 const lwe_operations lwe_frodokem = {keygen, encaps, decaps};

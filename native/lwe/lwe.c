@@ -114,6 +114,7 @@ static int perform(const request *r) {
                      .product = matrices + count,
                      .scratch = matrices + 2 * count};
     status = run(r, &work);
+    lwe_wipe_registers();
     wipe_callee_stack();
     wipe(matrices, 3 * unpacked_bytes(r->kem));
     return status;

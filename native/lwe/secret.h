@@ -45,4 +45,6 @@ static inline void wipe(void *bytes, size_t count) {
     __asm__ volatile("" : : "r"(bytes) : "memory");
 }
 
+void lwe_wipe_registers(void);
+
 #endif

@@ -14,20 +14,33 @@ void lwe_shake_start(lwe_shake *shake, lwe_permutation *permute, size_t rate_byt
     *shake = (lwe_shake){.permute = permute, .rate_bytes = rate_bytes};
 }
 
-/* How many of `wanted` bytes the current block takes; moves to the next block if this one is used up. */
-static size_t room(lwe_shake *shake, size_t wanted) {
-    if (shake->position == shake->rate_bytes) {
-        shake->permute(shake->state);
-        shake->position = 0;
-    }
-    size_t left = shake->rate_bytes - shake->position;
-    return wanted < left ? wanted : left;
-}
-
 static void xor_into(uint8_t *restrict to, const uint8_t *restrict from, size_t count) {
     for (size_t i = 0; i < count; i++) {
         to[i] ^= from[i];
     }
+}
+
+static void permute(lwe_shake *shake) {
+    lwe_passenger *passenger = shake->passenger;
+    if (!passenger || !passenger->permute_pair || passenger->count < passenger->shake.rate_bytes) {
+        shake->permute(shake->state);
+        return;
+    }
+    size_t block_bytes = passenger->shake.rate_bytes;
+    xor_into((uint8_t *)passenger->shake.state, passenger->bytes, block_bytes);
+    passenger->permute_pair(shake->state, passenger->shake.state);
+    passenger->bytes += block_bytes;
+    passenger->count -= block_bytes;
+}
+
+/* How many of `wanted` bytes the current block takes; moves to the next block if this one is used up. */
+static size_t room(lwe_shake *shake, size_t wanted) {
+    if (shake->position == shake->rate_bytes) {
+        permute(shake);
+        shake->position = 0;
+    }
+    size_t left = shake->rate_bytes - shake->position;
+    return wanted < left ? wanted : left;
 }
 
 void lwe_shake_absorb(lwe_shake *shake, const uint8_t *bytes, size_t count) {

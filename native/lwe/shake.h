@@ -9,13 +9,26 @@ enum { SHAKE128_RATE = 168, SHAKE256_RATE = 136, KECCAK_LANES = 25, KECCAK_ROUND
 enum { SHAKE_PAD_FIRST = 0x1F, SHAKE_PAD_LAST = 0x80 };
 
 typedef void lwe_permutation(uint64_t state[KECCAK_LANES]);
+typedef void lwe_pair_permutation(uint64_t first[KECCAK_LANES], uint64_t second[KECCAK_LANES]);
+
+typedef struct lwe_passenger lwe_passenger;
 
 typedef struct {
     uint64_t state[KECCAK_LANES];
     lwe_permutation *permute;
     size_t rate_bytes;
     size_t position;
+    lwe_passenger *passenger; /* or NULL */
 } lwe_shake;
+
+/* A second, newly started hash that absorbs one block for free whenever its carrier permutes. Its owner
+ * absorbs whatever is left over. */
+struct lwe_passenger {
+    lwe_shake shake;
+    lwe_pair_permutation *permute_pair; /* NULL: everything is left over */
+    const uint8_t *bytes;
+    size_t count;
+};
 
 extern const uint64_t lwe_keccak_round_constants[KECCAK_ROUNDS];
 

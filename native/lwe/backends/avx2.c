@@ -4,6 +4,18 @@
 #include "kernel.h"
 
 typedef uint64_t lane __attribute__((vector_size(32)));
+
+/* AVX2 has no rotation. Whole bytes take one shuffle instead of two shifts and an OR. */
+KERNEL lane rotate(lane a, int bits) {
+    const lane by_8 = {0x0605040302010007, 0x0E0D0C0B0A09080F, 0x0605040302010007, 0x0E0D0C0B0A09080F};
+    const lane by_56 = {0x0007060504030201, 0x080F0E0D0C0B0A09, 0x0007060504030201, 0x080F0E0D0C0B0A09};
+    if (bits == 8 || bits == 56) {
+        return (lane)_mm256_shuffle_epi8((__m256i)a, (__m256i)(bits == 8 ? by_8 : by_56));
+    }
+    return a << bits | a >> (64 - bits);
+}
+
+#define ROTATE rotate
 #include "keccak.h"
 
 enum { VECTOR_WORDS = 16, STATES = 4 };
@@ -17,7 +29,9 @@ KERNEL __m128i load_block(const void *from) {
 }
 
 KERNEL __m256i multiply_add(__m256i sum, __m256i a, __m256i b) {
-    return _mm256_add_epi16(sum, _mm256_mullo_epi16(a, b));
+    sum = _mm256_add_epi16(sum, _mm256_mullo_epi16(a, b));
+    __asm__("" : "+x"(sum)); /* or gcc keeps two copies of each sum, and spills */
+    return sum;
 }
 
 /* Eight blocks, one from each row, are in flight at a time, which hides the latency of AES. */

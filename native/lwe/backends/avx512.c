@@ -9,14 +9,21 @@ typedef uint64_t lane __attribute__((vector_size(64)));
 #define ROTATE(a, bits) ((lane)_mm512_rol_epi64((__m512i)(a), bits))
 #include "keccak.h"
 
-static __attribute__((noinline)) void permute_eight(lane state[KECCAK_LANES]) {
-    lane registers[KECCAK_LANES];
-    UNROLLED for (int i = 0; i < KECCAK_LANES; i++) {
-        registers[i] = state[i];
-    }
-    keccak_permute(registers);
-    UNROLLED for (int i = 0; i < KECCAK_LANES; i++) {
-        state[i] = registers[i];
+/* Eight lanes of eight states become eight lanes of each state: three perfect shuffles make a transpose. */
+KERNEL void transpose(lane vectors[8]) {
+    const __m512i low = _mm512_set_epi64(11, 3, 10, 2, 9, 1, 8, 0),
+                  high = _mm512_set_epi64(15, 7, 14, 6, 13, 5, 12, 4);
+    UNROLLED for (int pass = 0; pass < 3; pass++) {
+        lane shuffled[8];
+        UNROLLED for (size_t i = 0; i < 4; i++) {
+            shuffled[2 * i] =
+                (lane)_mm512_permutex2var_epi64((__m512i)vectors[i], low, (__m512i)vectors[i + 4]);
+            shuffled[2 * i + 1] =
+                (lane)_mm512_permutex2var_epi64((__m512i)vectors[i], high, (__m512i)vectors[i + 4]);
+        }
+        UNROLLED for (size_t i = 0; i < 8; i++) {
+            vectors[i] = shuffled[i];
+        }
     }
 }
 
@@ -24,8 +31,22 @@ static void shake_rows(uint16_t *strip, const uint8_t *seed, size_t first_row, s
     lane state[KECCAK_LANES];
     keccak_start_rows(state, (lane){0, 1, 2, 3, 4, 5, 6, 7} + first_row, seed);
     for (size_t j = 0; j < n; j += SHAKE128_RATE_WORDS) {
-        permute_eight(state);
-        keccak_store_rows(strip + j, state, shake_block_words(j, n), n);
+        keccak_permute(state);
+        uint32_t wanted_lanes = (1U << shake_block_words(j, n) / 4) - 1;
+        UNROLLED for (size_t first = 0; first < SHAKE128_RATE / 8; first += 8) {
+            if (wanted_lanes >> first == 0) {
+                break;
+            }
+            lane rows[STRIP_ROWS];
+            UNROLLED for (size_t i = 0; i < STRIP_ROWS; i++) {
+                rows[i] = state[first + i];
+            }
+            transpose(rows);
+            UNROLLED for (size_t i = 0; i < STRIP_ROWS; i++) {
+                _mm512_mask_storeu_epi64(strip + i * n + j + 4 * first, (__mmask8)(wanted_lanes >> first),
+                                         (__m512i)rows[i]);
+            }
+        }
     }
 }
 
@@ -55,6 +76,7 @@ const lwe_backend lwe_avx512 = {
     .add_strip_s = lwe_add_strip_s_avx512,
     .add_s_strip = lwe_add_s_strip_avx512,
     .sample = sample,
+    .keccak_pair = lwe_keccak_pair_avx512,
     .add_aes_s = lwe_add_aes_s_avx512,
     .add_s_aes = lwe_add_s_aes_avx512,
 };

@@ -12,10 +12,23 @@ typedef uint64_t lane __attribute__((vector_size(16)));
 void lwe_keccak_avx512(uint64_t state[KECCAK_LANES]) {
     lane lanes[KECCAK_LANES];
     UNROLLED for (int i = 0; i < KECCAK_LANES; i++) {
-        lanes[i] = (lane){state[i], 0};
+        lanes[i] = (lane)_mm_loadl_epi64((const __m128i *)&state[i]);
     }
     keccak_permute(lanes);
     UNROLLED for (int i = 0; i < KECCAK_LANES; i++) {
-        state[i] = lanes[i][0];
+        _mm_storel_epi64((__m128i *)&state[i], (__m128i)lanes[i]);
+    }
+}
+
+void lwe_keccak_pair_avx512(uint64_t first[KECCAK_LANES], uint64_t second[KECCAK_LANES]) {
+    lane lanes[KECCAK_LANES];
+    UNROLLED for (int i = 0; i < KECCAK_LANES; i++) {
+        lanes[i] =
+            (lane)_mm_insert_epi64(_mm_loadl_epi64((const __m128i *)&first[i]), (long long)second[i], 1);
+    }
+    keccak_permute(lanes);
+    UNROLLED for (int i = 0; i < KECCAK_LANES; i++) {
+        _mm_storel_epi64((__m128i *)&first[i], (__m128i)lanes[i]);
+        second[i] = lanes[i][1];
     }
 }

@@ -31,6 +31,7 @@ KERNEL int noise_shift(const lwe_noise *noise) {
 
 /* Kernels that one file defines and another puts in its table. */
 lwe_permutation lwe_keccak_portable, lwe_keccak_bmi, lwe_keccak_avx512;
+lwe_pair_permutation lwe_keccak_pair_avx512;
 lwe_aes_rows lwe_aes_rows_portable, lwe_aes_rows_avx512, lwe_aes_rows_neon;
 lwe_add_strip_s lwe_add_strip_s_avx512;
 lwe_add_s_strip lwe_add_s_strip_avx512;

@@ -1,0 +1,69 @@
+"""Whether liblwe's running time depends on secrets, for the AVX-512 back end that Valgrind can't run.
+
+Each step is timed on fixed and on random secrets, and Welch's t compares the two. The same test then has to
+find two planted leaks: a silence means nothing on a machine too noisy for that.
+"""
+
+import io
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from lwe import builds
+
+from pqtestbed import process
+
+THRESHOLD = 4.5  # the usual bound on |t|: chance passes it about once in 100,000 tries
+AES, SHAKE = "FrodoKEM-640-AES", "FrodoKEM-640-SHAKE"
+RUNS = {"keygen": 20_000, "encaps": 20_000, "decaps": 20_000, "sampler": 200_000, "multiplier": 100_000}
+STEPS = [*((step, AES) for step in RUNS), ("decaps", SHAKE)]
+PLANTED = {"comparison stops early": "decaps", "sampler skips zeros": "sampler"}
+
+
+def largest_t(program, step, scheme):
+    arguments = [program, step, scheme, str(RUNS[step])]
+    output = process.run(arguments, doing=f"time {step}", env=os.environ | {"LWE_BACKEND": "avx512"})
+    classes, ticks = np.loadtxt(io.StringIO(output), unpack=True)
+    # The machine's speed drifts, and interrupts give long tails. Neither knows the class, so both may go.
+    ticks -= pd.Series(ticks).rolling(15, center=True, min_periods=1).median().to_numpy()
+    found = []
+    for tail_pct in (1, 10, 25):
+        clipped = np.clip(ticks, *np.percentile(ticks, [tail_pct, 100 - tail_pct]))
+        found.append(stats.ttest_ind(clipped[classes == 0], clipped[classes == 1], equal_var=False).statistic)
+    return np.nanmax(np.abs(found))
+
+
+def row(program, step, scheme, leak=None):
+    t = largest_t(program, step, scheme)
+    return {
+        "step": step,
+        "scheme": scheme,
+        "planted leak": leak or "none",
+        "runs": RUNS[step],
+        "|t|": f"{t:.1f}",
+        "target": f"{'>' if leak else '<'} {THRESHOLD}",
+        "result": "met" if (t > THRESHOLD if leak else t < THRESHOLD) else "MISSED",
+    }
+
+
+def main():
+    if missing := builds.missing_cpu_features("avx512"):
+        print(f"liblwe's timing test: not run; this CPU lacks {', '.join(missing)}")
+        return
+    with tempfile.TemporaryDirectory() as directory:
+        sound = builds.build(Path(directory, "sound")).program("timing")
+        leaky = builds.build(Path(directory, "leaky"), faults=PLANTED).program("timing")
+        rows = [row(sound, step, scheme) for step, scheme in STEPS]
+        rows += [row(leaky, step, AES, leak) for leak, step in PLANTED.items()]
+    print(f"liblwe's timing test, on avx512\n{pd.DataFrame(rows).to_string(index=False)}")
+
+
+if __name__ == "__main__":
+    main()
