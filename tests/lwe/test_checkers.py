@@ -1,5 +1,7 @@
 """liblwe under Valgrind, with its secrets marked undefined, and under the sanitizers."""
 
+import itertools
+
 import pytest
 from lwe import builds
 from lwe.driver import SCHEMES, Driver, flipped
@@ -49,7 +51,7 @@ def test_valgrind_catches_planted_leaks(build, tmp_path):
     faults = ("branch on rejection", "address from noise")
     report = valgrind_report(build, tmp_path / "log", "portable", ["eFrodoKEM-640-AES"], faults=faults)
     lines = report.splitlines()
-    found = list(zip(lines, lines[1:], strict=False))
+    found = list(itertools.pairwise(lines))
     assert any("Conditional jump" in what and "frodokem.c" in where for what, where in found), report
     assert any("Use of uninitialised value" in what and "exchange.c" in where for what, where in found), (
         report

@@ -100,7 +100,7 @@ def test_messages_and_keys_are_those_of_the_formulas(fastest, toolchain, scheme)
 
 
 def test_reconciliation_holds_up_to_its_bound(fastest, scheme):
-    """Honest noise almost never comes near the bound, so W is planted: with S the identity, W is part of C1."""
+    """Honest noise stays far from the bound, so W is planted: with S the identity, W is part of C1."""
     paper = PAPER[scheme]
     dropped = paper.log_q - paper.digit_bits
     sk = np.eye(8, paper.n, dtype="<u2").tobytes()
