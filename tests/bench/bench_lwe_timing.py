@@ -22,13 +22,15 @@ from pqtestbed import process
 
 THRESHOLD = 4.5  # the usual bound on |t|: chance passes it about once in 100,000 tries
 AES, SHAKE = "FrodoKEM-640-AES", "FrodoKEM-640-SHAKE"
-RUNS = {"keygen": 20_000, "encaps": 20_000, "decaps": 20_000, "sampler": 200_000, "multiplier": 100_000}
-STEPS = [*((step, AES) for step in RUNS), ("decaps", SHAKE)]
-PLANTED = {"comparison stops early": "decaps", "sampler skips zeros": "sampler"}
+# The step, the scheme, and how many runs. A planted leak gets no more runs than the sound code did.
+DECAPS, SAMPLER = ("decaps", AES, 60_000), ("sampler", AES, 200_000)
+TRIALS = [("keygen", AES, 20_000), ("encaps", AES, 20_000), DECAPS, ("decaps", SHAKE, 20_000)]
+TRIALS += [SAMPLER, ("multiplier", AES, 100_000)]
+PLANTED = {"comparison stops early": DECAPS, "sampler skips zeros": SAMPLER}
 
 
-def largest_t(program, step, scheme):
-    arguments = [program, step, scheme, str(RUNS[step])]
+def largest_t(program, step, scheme, runs):
+    arguments = [program, step, scheme, str(runs)]
     output = process.run(arguments, doing=f"time {step}", env=os.environ | {"LWE_BACKEND": "avx512"})
     classes, ticks = np.loadtxt(io.StringIO(output), unpack=True)
     # The machine's speed drifts, and interrupts give long tails. Neither knows the class, so both may go.
@@ -40,13 +42,13 @@ def largest_t(program, step, scheme):
     return np.nanmax(np.abs(found))
 
 
-def row(program, step, scheme, leak=None):
-    t = largest_t(program, step, scheme)
+def row(program, step, scheme, runs, leak=None):
+    t = largest_t(program, step, scheme, runs)
     return {
         "step": step,
         "scheme": scheme,
         "planted leak": leak or "none",
-        "runs": RUNS[step],
+        "runs": runs,
         "|t|": f"{t:.1f}",
         "target": f"{'>' if leak else '<'} {THRESHOLD}",
         "result": "met" if (t > THRESHOLD if leak else t < THRESHOLD) else "MISSED",
@@ -60,8 +62,8 @@ def main():
     with tempfile.TemporaryDirectory() as directory:
         sound = builds.build(Path(directory, "sound")).program("timing")
         leaky = builds.build(Path(directory, "leaky"), faults=PLANTED).program("timing")
-        rows = [row(sound, step, scheme) for step, scheme in STEPS]
-        rows += [row(leaky, step, AES, leak) for leak, step in PLANTED.items()]
+        rows = [row(sound, *trial) for trial in TRIALS]
+        rows += [row(leaky, *trial, leak) for leak, trial in PLANTED.items()]
     print(f"liblwe's timing test, on avx512\n{pd.DataFrame(rows).to_string(index=False)}")
 
 

@@ -118,10 +118,10 @@ static void sample_every_word(const lwe_kem *kem) {
 }
 
 static void sizes(const lwe_kem *kem) {
-    size_t all[] = {lwe_public_key_bytes(kem),    lwe_secret_key_bytes(kem),   lwe_ciphertext_bytes(kem),
-                    lwe_shared_secret_bytes(kem), lwe_keygen_coins_bytes(kem), lwe_encaps_coins_bytes(kem)};
+    uint64_t all[] = {lwe_public_key_bytes(kem),    lwe_secret_key_bytes(kem),   lwe_ciphertext_bytes(kem),
+                      lwe_shared_secret_bytes(kem), lwe_keygen_coins_bytes(kem), lwe_encaps_coins_bytes(kem)};
     printf("0");
-    output(all, sizeof all);
+    output(memcpy(buffer(sizeof all), all, sizeof all), sizeof all);
 }
 
 static void keep(const lwe_kem *kem) {

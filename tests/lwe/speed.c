@@ -114,6 +114,7 @@ static void *symbol(void *library, const char *prefix, const char *name) {
 }
 
 static peer load_peer(const char *path, const char *prefix) {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): loading what the caller names is the point */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     CHECK(library);
     void (*start)(void) = symbol(library, "OQS", "init");
@@ -126,6 +127,7 @@ int main(int count, char **arguments) {
     CHECK(count >= 3 && count <= 4 + MAX_PEERS);
     work.kem = lwe_kem_find(arguments[2]);
     work.backend = lwe_backend_in_use();
+    CHECK(work.kem && work.backend);
     CHECK(lwe_matrix_new(work.kem, &matrix, pk) == LWE_OK);
 
     peer peers[MAX_PEERS];

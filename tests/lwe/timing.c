@@ -99,14 +99,15 @@ int main(int count, char **arguments) {
     }
     work.kem = lwe_kem_find(arguments[2]);
     work.backend = lwe_backend_in_use();
+    CHECK(work.kem && work.backend);
     CHECK(lwe_keygen(work.kem, pk, sk) == LWE_OK && lwe_encaps(work.kem, ct, ss, pk) == LWE_OK);
     fill(scratch, sizeof scratch, UINT64_MAX);
 
     size_t runs = strtoul(arguments[3], NULL, 10);
-    struct {
+    static struct {
         uint64_t class, ticks;
-    } *results = calloc(runs, sizeof *results);
-    CHECK(results);
+    } results[1000000];
+    CHECK(runs <= sizeof results / sizeof *results);
     for (size_t i = 0; i < runs; i++) {
         results[i].class = next_random() >> 63;
         results[i].ticks = steps[step].time(opaque(0 - results[i].class));
@@ -114,6 +115,5 @@ int main(int count, char **arguments) {
     for (size_t i = 0; i < runs; i++) {
         printf("%" PRIu64 " %" PRIu64 "\n", results[i].class, results[i].ticks);
     }
-    free(results);
     return 0;
 }

@@ -20,18 +20,18 @@ KERNEL lane rotate(lane a, int bits) {
 
 enum { VECTOR_WORDS = 16, STATES = 4 };
 
-KERNEL __m256i load(const void *from) {
-    return _mm256_loadu_si256(from);
+typedef uint16_t vector __attribute__((vector_size(32)));
+
+KERNEL vector load(const void *from) {
+    return (vector)_mm256_loadu_si256(from);
+}
+
+KERNEL void store(void *to, vector words) {
+    _mm256_storeu_si256(to, (__m256i)words);
 }
 
 KERNEL __m128i load_block(const void *from) {
     return _mm_loadu_si128(from);
-}
-
-KERNEL __m256i multiply_add(__m256i sum, __m256i a, __m256i b) {
-    sum = _mm256_add_epi16(sum, _mm256_mullo_epi16(a, b));
-    __asm__("" : "+x"(sum)); /* or gcc keeps two copies of each sum, and spills */
-    return sum;
 }
 
 /* Eight blocks, one from each row, are in flight at a time, which hides the latency of AES. */
@@ -75,56 +75,60 @@ static void shake_rows(uint16_t *strip, const uint8_t *seed, size_t first_row, s
     }
 }
 
+KERNEL vector add_pairs(vector a, vector b) {
+    return (vector)_mm256_hadd_epi16((__m256i)a, (__m256i)b);
+}
+
 /* Word w of the result is the sum of all words of sums[w]. */
-KERNEL __m128i totals(const __m256i sums[8]) {
-    __m256i low = _mm256_hadd_epi16(_mm256_hadd_epi16(sums[0], sums[1]), _mm256_hadd_epi16(sums[2], sums[3]));
-    __m256i high =
-        _mm256_hadd_epi16(_mm256_hadd_epi16(sums[4], sums[5]), _mm256_hadd_epi16(sums[6], sums[7]));
-    __m256i halves = _mm256_hadd_epi16(low, high);
+KERNEL __m128i totals(const vector sums[8]) {
+    __m256i halves = (__m256i)add_pairs(add_pairs(add_pairs(sums[0], sums[1]), add_pairs(sums[2], sums[3])),
+                                        add_pairs(add_pairs(sums[4], sums[5]), add_pairs(sums[6], sums[7])));
     return _mm_add_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+}
+
+KERNEL void add_four(uint16_t *out, __m128i words) {
+    _mm_storel_epi64((__m128i *)out, _mm_add_epi16(_mm_loadl_epi64((const __m128i *)out), words));
 }
 
 /* In tiles of 2 x 4 dot products, which take six loads for eight multiplications. */
 static void add_strip_s(uint16_t *out, const uint16_t *strip, const uint16_t *st, size_t n) {
     for (size_t k = 0; k < NBAR; k += 4) {
         for (size_t i = 0; i < STRIP_ROWS; i += 2) {
-            __m256i sums[8] = {0};
+            vector sums[8] = {0};
             for (size_t j = 0; j < n; j += VECTOR_WORDS) {
-                __m256i upper = load(strip + i * n + j), lower = load(strip + (i + 1) * n + j);
+                vector upper = load(strip + i * n + j), lower = load(strip + (i + 1) * n + j);
                 UNROLLED for (size_t c = 0; c < 4; c++) {
-                    __m256i s = load(st + (k + c) * n + j);
-                    sums[c] = multiply_add(sums[c], upper, s);
-                    sums[4 + c] = multiply_add(sums[4 + c], lower, s);
+                    vector s = load(st + (k + c) * n + j);
+                    __asm__("" : "+x"(s)); /* or gcc loads it once for each use */
+                    sums[c] += upper * s;
+                    sums[4 + c] += lower * s;
                 }
             }
-            uint16_t tile[8];
-            _mm_storeu_si128((__m128i *)tile, totals(sums));
-            for (size_t c = 0; c < 4; c++) {
-                out[i * NBAR + k + c] += tile[c];
-                out[(i + 1) * NBAR + k + c] += tile[4 + c];
-            }
+            __m128i tile = totals(sums);
+            add_four(out + i * NBAR + k, tile);
+            add_four(out + (i + 1) * NBAR + k, _mm_unpackhi_epi64(tile, tile));
         }
     }
 }
 
 static void add_s_strip(uint16_t *out, const uint16_t *s, const uint16_t *strip, size_t n) {
-    __m256i factors[NBAR][STRIP_ROWS];
+    vector factors[NBAR][STRIP_ROWS];
     for (size_t k = 0; k < NBAR; k++) {
         for (size_t i = 0; i < STRIP_ROWS; i++) {
-            factors[k][i] = _mm256_set1_epi16((short)s[k * n + i]);
+            factors[k][i] = (vector){0} + s[k * n + i];
         }
     }
     for (size_t j = 0; j < n; j += VECTOR_WORDS) {
-        __m256i rows[STRIP_ROWS];
+        vector rows[STRIP_ROWS];
         UNROLLED for (size_t i = 0; i < STRIP_ROWS; i++) {
             rows[i] = load(strip + i * n + j);
         }
         UNROLLED for (size_t k = 0; k < NBAR; k++) {
-            __m256i sum = load(out + k * n + j);
+            vector sum = load(out + k * n + j);
             UNROLLED for (size_t i = 0; i < STRIP_ROWS; i++) {
-                sum = multiply_add(sum, rows[i], factors[k][i]);
+                sum += rows[i] * factors[k][i];
             }
-            _mm256_storeu_si256((__m256i *)(out + k * n + j), sum);
+            store(out + k * n + j, sum);
         }
     }
 }
@@ -132,19 +136,19 @@ static void add_s_strip(uint16_t *out, const uint16_t *s, const uint16_t *strip,
 static void sample(uint16_t *words, size_t count, const lwe_noise *noise) {
     enum { BATCH = SQUARE / VECTOR_WORDS };
     for (; count > 0; count -= SQUARE, words += SQUARE) {
-        __m256i t[BATCH], magnitude[BATCH] = {0};
+        vector t[BATCH], magnitude[BATCH] = {0};
         UNROLLED for (size_t v = 0; v < BATCH; v++) {
-            t[v] = _mm256_srli_epi16(load(words + v * VECTOR_WORDS), noise_shift(noise));
+            t[v] = (vector)_mm256_srli_epi16((__m256i)load(words + v * VECTOR_WORDS), noise_shift(noise));
         }
         for (size_t i = 0; i < noise->step_count; i++) {
             __m256i step = _mm256_set1_epi16(noise->steps[i]);
             UNROLLED for (size_t v = 0; v < BATCH; v++) {
-                magnitude[v] = _mm256_sub_epi16(magnitude[v], _mm256_cmpgt_epi16(t[v], step));
+                magnitude[v] -= (vector)_mm256_cmpgt_epi16((__m256i)t[v], step);
             }
         }
         UNROLLED for (size_t v = 0; v < BATCH; v++) {
-            __m256i negative = _mm256_srai_epi16(_mm256_slli_epi16(load(words + v * VECTOR_WORDS), 15), 15);
-            _mm256_storeu_si256((__m256i *)words + v, _mm256_sub_epi16(magnitude[v] ^ negative, negative));
+            vector negative = -(load(words + v * VECTOR_WORDS) & 1);
+            store(words + v * VECTOR_WORDS, (magnitude[v] ^ negative) - negative);
         }
     }
 }
