@@ -1,7 +1,8 @@
 """liblwe's speed beside liboqs 0.13, the floor beneath it, and what keeping A saves.
 
-A figure is key generation + encapsulation + decapsulation. Times are medians over the rounds; a ratio is the
-median of the rounds' own ratios, so that a slow spell of the machine cancels.
+A figure is key generation + encapsulation + decapsulation. All contestants take turns in many short rounds, and
+each is given the same low quantile of its times, because other work on the machine can only add to them.
+The table is Markdown, as in docs/liblwe.md. Arguments, if any, name the back ends to measure.
 """
 
 import io
@@ -19,7 +20,7 @@ from lwe.driver import FRODO2016, FRODOKEM
 
 from pqtestbed import process, toolchain
 
-ROUNDS = 41
+ROUNDS, QUANTILE = 200, 0.05
 # The -march for liboqs, and how many times as fast as it we should be. Skylake has AVX2 and AES-NI, no more.
 TARGETS = {
     "avx512": ("native", {"AES": 2.5, "SHAKE": 1.7}),
@@ -31,65 +32,67 @@ def measure(program, backend, scheme, libraries=()):
     symbols = f"OQS_KEM_{scheme[1:].lower().replace('-', '_')}"
     arguments = [program, str(ROUNDS), scheme, symbols, *libraries]
     output = process.run(arguments, doing=f"time {scheme}", env=os.environ | {"LWE_BACKEND": backend})
-    return pd.read_csv(io.StringIO(output))
+    return pd.read_csv(io.StringIO(output)).quantile(QUANTILE) / 1000
 
 
-def microseconds(times_ns):
-    return f"{times_ns.median() / 1000:,.0f}"
-
-
-def ours(scheme, rounds):
-    floor = rounds.hashes + rounds.products
+def ours(times_us):
     return {
-        "scheme": scheme,
-        "liblwe": microseconds(rounds.ours),
-        "floor": microseconds(floor),
-        "hashes": microseconds(rounds.hashes),
-        "products": microseconds(rounds.products),
-        "making A": microseconds(rounds.expansions),
-        "kept A saves": f"{1 - (rounds.kept / rounds.ours).median():.0%}",
+        "liblwe": f"{times_us.ours:,.0f}",
+        "Floor": f"{times_us.hashes + times_us.products:,.0f}",
+        "Hashes": f"{times_us.hashes:,.0f}",
+        "Making A": f"{times_us.expansions:,.0f}",
+        "Kept A saves": f"{1 - times_us.kept / times_us.ours:.0%}",
     }
 
 
-def against_liboqs(rounds, target):
-    aes, column = min([("own", "peer0"), ("OpenSSL", "peer1")], key=lambda pair: rounds[pair[1]].median())
-    ratio = (rounds[column] / rounds.ours).median()
+def against_liboqs(times_us, target):
+    theirs_us, aes = min((times_us.peer0, "own"), (times_us.peer1, "OpenSSL"))
+    ratio = theirs_us / times_us.ours
     return {
-        "liboqs": microseconds(rounds[column]),
-        "its AES": aes,
-        "ratio": f"{ratio:.2f}",
-        "target": f">= {target}",
-        "result": "met" if ratio >= target else "MISSED",
+        "liboqs": f"{theirs_us:,.0f}",
+        "Its AES": aes,
+        "Ratio": f"{ratio:.2f}",
+        "Target": f"{target} {'met' if ratio >= target else 'MISSED'}",
     }
 
 
-def table(program, backend):
-    rows, libraries = [], []
+def rows(program, backend):
+    libraries = []
     if backend in TARGETS:
         march, targets = TARGETS[backend]
         libraries = [peers.liboqs(march), peers.liboqs(march, toolchain.ensure().openssl_prefix)]
     # liboqs 0.13 has only the ephemeral form. The salted one adds only a few Keccak calls.
     for scheme in [name for name in FRODOKEM if name.startswith("e")]:
-        rounds = measure(program, backend, scheme, libraries)
-        rows.append(ours(scheme, rounds))
-        if libraries:
-            rows[-1] |= against_liboqs(rounds, targets[scheme.split("-")[-1]])
-    rows += [ours(scheme, measure(program, backend, scheme)) for scheme in FRODO2016]
-    return pd.DataFrame(rows).fillna("").to_string(index=False)
+        times_us = measure(program, backend, scheme, libraries)
+        comparison = against_liboqs(times_us, targets[scheme.split("-")[-1]]) if libraries else {}
+        yield {"Back end": backend, "Scheme": scheme} | ours(times_us) | comparison
+    for scheme in FRODO2016:
+        yield {"Back end": backend, "Scheme": scheme} | ours(measure(program, backend, scheme))
+
+
+def markdown(records):
+    cells = pd.DataFrame(records).fillna("")
+    widths = [max(len(name), *map(len, cells[name])) for name in cells]
+    rule = ["-" * (width - 1) + ":" for width in widths]
+    return "\n".join(
+        f"| {' | '.join(map(str.rjust, line, widths))} |" for line in [cells.columns, rule, *cells.to_numpy()]
+    )
 
 
 def main():
-    print(
-        f"liblwe on {peers.cpu_field('model name')}, in microseconds of CPU time for keygen + encaps + decaps"
-    )
-    print("floor = hashes (serial Keccak calls alone) + products (making A and multiplying by it, alone)")
+    records = []
     with tempfile.TemporaryDirectory() as directory:
         program = builds.build(Path(directory)).program("speed", "-ldl")
         for backend in sys.argv[1:] or dict.fromkeys([builds.fastest_backend(), *TARGETS]):
             if missing := builds.missing_cpu_features(backend):
-                print(f"\n{backend}: not measured; this CPU lacks {', '.join(missing)}")
+                print(f"{backend}: not measured; this CPU lacks {', '.join(missing)}")
             else:
-                print(f"\n{backend}\n{table(program, backend)}", flush=True)
+                records += rows(program, backend)
+    if records:
+        cpu = f"{peers.cpu_field('model name')} (family {peers.cpu_field('cpu family') or 'unknown'})"
+        print(f"Microseconds for keygen + encaps + decaps on {cpu}.")
+        print("Floor: the serial hashes alone, plus making A and multiplying by it alone.")
+        print(f"\n{markdown(records)}")
 
 
 if __name__ == "__main__":
