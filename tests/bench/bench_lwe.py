@@ -1,7 +1,7 @@
 """liblwe's speed beside liboqs 0.13, the floor beneath it, and what keeping A saves.
 
-A figure is key generation + encapsulation + decapsulation. All contestants take turns in many short rounds, and
-each is given the same low quantile of its times, because other work on the machine can only add to them.
+A figure is key generation + encapsulation + decapsulation. All contestants take turns in many short rounds,
+and each is given the same low quantile of its times, because other work on the machine can only add to them.
 The table is Markdown, as in docs/liblwe.md. Arguments, if any, name the back ends to measure.
 """
 
