@@ -2,13 +2,35 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pqtestbed.model import Link
 from pqtestbed.netns.lanes import DirectionCounters, LaneCounters, describe, directions
+from pqtestbed.netns.stack import HARMLESS_SHARE
 from pqtestbed.store.manifest import Check
 
 # For one direction of one link, so that a true run of 500 links fails less than once in 1,000.
 _FALSE_ALARM = 1e-6
+
+
+class Strays(NamedTuple):
+    """Packets that the network dropped by itself, on whichever lanes, of all that it was `offered`.
+
+    `connections` is how many each of its links has carried, on average.
+    """
+
+    count: int = 0
+    offered: int = 0
+    connections: float = 0
+
+    def are_harmless_to(self, own_offered: int) -> bool:
+        """A link takes its share of them by its packets, and each may have stalled one connection."""
+        share = own_offered / self.offered if self.offered else 1
+        return self.count * share <= HARMLESS_SHARE * self.connections
+
+
+def count_offered(counters: Sequence[LaneCounters]) -> int:
+    return sum(lane.up.offered + lane.down.offered for lane in counters)
 
 
 def is_plausible(count: int, trials: int, probability: float) -> bool:
@@ -22,9 +44,8 @@ def is_plausible(count: int, trials: int, probability: float) -> bool:
     return surprise <= math.log(2 / _FALSE_ALARM)
 
 
-def check_loss(link: Link, counters: Sequence[LaneCounters], stray: int) -> Check:
-    """`stray` is how many packets the network dropped by itself, on whichever lanes."""
-    figures: dict[str, float] = {"stray": stray}
+def check_loss(link: Link, counters: Sequence[LaneCounters], strays: Strays) -> Check:
+    figures: dict[str, float] = {"stray": strays.count}
     remarks, passed = [], True
     for direction in directions(link):
         way = direction.way
@@ -50,10 +71,12 @@ def check_loss(link: Link, counters: Sequence[LaneCounters], stray: int) -> Chec
             remark += f", and {total.overflowed} overflowed the queue"
         passed &= right and (direction.limit is not None or not total.overflowed)
         remarks.append(remark)
-    if stray:
+    if not strays.are_harmless_to(count_offered(counters)):
         passed = False
+        remarks.append(f"the network could not keep up and dropped {strays.count} packets")
+    elif strays.count:
         remarks.append(
-            f"the network could not keep up and dropped {stray} packets; run it on a quieter machine"
+            f"the whole network dropped {strays.count} more by itself, too few to move a percentile"
         )
     subject = f"loss: {describe(link)}"
     return Check(

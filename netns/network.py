@@ -92,15 +92,19 @@ class Network:
         if any(len({lane.link for lane in lanes}) != 1 for lanes in groups):
             raise ValueError("the lanes of a loss check share one Link")
         counters = self.counters()
-        stray = self._links.overruns() + self._wiring.refused_packets()
+        strays = loss_check.Strays(
+            count=self._links.overruns() + self._wiring.refused_packets(),
+            offered=loss_check.count_offered(counters),
+            connections=stack.connections_opened(self.client) / max(len(groups), 1),
+        )
         return [
-            loss_check.check_loss(lanes[0].link, [counters[lane.index] for lane in lanes], stray)
+            loss_check.check_loss(lanes[0].link, [counters[lane.index] for lane in lanes], strays)
             for lanes in groups
         ]
 
     def check_stack(self) -> Check:
-        """Whether either end's TCP has run short of anything so far."""
-        return stack.check_stack([self.client, self.server])
+        """Whether either end's TCP has so far run short of anything, often enough to matter."""
+        return stack.check_stack(self.client, self.server)
 
     def settings(self) -> dict[str, Any]:
         """As the kernel reports them. The two ends have the same sysctls."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from pqtestbed.errors import HostError
 from pqtestbed.model import Tcp
@@ -44,6 +44,10 @@ _SHORTAGES = {
     "TCPBacklogDrop": "packets found a socket's backlog full",
 }
 
+# The share of connections that the instrument's own faults may touch. That moves a percentile's rank by
+# 0.05 points at most, which is within p99's interval up to 150,000 samples a cell.
+HARMLESS_SHARE = 1 / 2000
+
 
 def configure_middle(namespace: Namespace, *, forwarding: bool) -> None:
     _disable_ipv6(namespace)
@@ -70,26 +74,32 @@ def read_sysctls(namespace: Namespace) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def check_stack(namespaces: Iterable[Namespace]) -> Check:
-    figures: dict[str, float] = {}
+def connections_opened(client: Namespace) -> int:
+    return _read_counters(client, "/proc/net/snmp", "Tcp:")["ActiveOpens"]
+
+
+def check_stack(client: Namespace, server: Namespace) -> Check:
+    connections, shortages = connections_opened(client), 0
+    figures: dict[str, float] = {"connections": connections}
     faults = []
-    for namespace in namespaces:
-        names, values = (
-            line.split()[1:]
-            for line in namespace.read("/proc/net/netstat").splitlines()
-            if line.startswith("TcpExt:")
-        )
-        counters = dict(zip(names, map(int, values), strict=True))
+    for namespace in (client, server):
+        counters = _read_counters(namespace, "/proc/net/netstat", "TcpExt:")
         for name, meaning in _SHORTAGES.items():
             figures[f"{namespace.name}_{name}"] = count = counters[name]
+            shortages += count
             if count:
                 faults.append(f"{namespace.name}: {count} {meaning}")
     detail = "no listen overflow, SYN cookie, TIME_WAIT overflow or shortage of memory"
+    passed = shortages <= HARMLESS_SHARE * connections
     if faults:
-        detail = "; ".join(faults) + ". Start fewer connections a second"
-    return Check(
-        kind="link", subject="TCP stacks", passed=not faults, detail=detail, cells=[], figures=figures
-    )
+        verdict = "too few to move a percentile" if passed else "start fewer connections a second"
+        detail = f"{'; '.join(faults)}, in {connections:,} connections: {verdict}"
+    return Check(kind="link", subject="TCP stacks", passed=passed, detail=detail, cells=[], figures=figures)
+
+
+def _read_counters(namespace: Namespace, path: str, table: str) -> dict[str, int]:
+    names, values = (line.split()[1:] for line in namespace.read(path).splitlines() if line.startswith(table))
+    return dict(zip(names, map(int, values), strict=True))
 
 
 def _disable_ipv6(namespace: Namespace) -> None:
