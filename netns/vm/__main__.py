@@ -1,4 +1,4 @@
-"""Run a command as root in a virtual machine that has netem. It sees this host's files but can't change them."""
+"""Run a command as root in a virtual machine with netem. It sees this host's files but can't change them."""
 
 import argparse
 import sys

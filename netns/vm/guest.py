@@ -19,7 +19,7 @@ from pqtestbed.toolchain import cache
 
 _QEMU = "qemu-system-x86_64"
 _PACKAGES = {_QEMU: "qemu-system-x86", "busybox": "busybox-static", "setpriv": "util-linux"}
-_INHERITED = ("PATH", "PYTHONPATH", "HOME", "CI", "CC")
+_INHERITED = ("PATH", "PYTHONPATH", "HOME", "CI", "CC", "PQTESTBED_OPENSSL", "PQTESTBED_NGINX")
 
 _JOB = """\
 busybox=/.vm/busybox

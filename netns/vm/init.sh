@@ -13,10 +13,13 @@ mkdir /memory/upper /memory/work
 mount -t overlay -o lowerdir=/host,upperdir=/memory/upper,workdir=/memory/work overlay /guest
 mount -t proc proc /guest/proc
 mount -t sysfs sysfs /guest/sys
+# The host may keep a clone or a cache in /dev/shm, which the guest's /dev would hide.
+mkdir -p /guest/dev/shm /shm
+mount -o bind /guest/dev/shm /shm
 mount -t devtmpfs devtmpfs /guest/dev
 ln -s /proc/self/fd /guest/dev/fd
 mkdir -p /guest/dev/shm /guest/.vm/exchange
-mount -t tmpfs shm /guest/dev/shm
+mount -o move /shm /guest/dev/shm
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 exchange /guest/.vm/exchange
 cp /bin/busybox /job.sh /guest/.vm/
 ip link set lo up

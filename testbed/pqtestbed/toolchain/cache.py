@@ -1,6 +1,7 @@
 """The cache: directories named by what went into them, each either whole or absent."""
 
 import contextlib
+import contextvars
 import fcntl
 import hashlib
 import os
@@ -13,6 +14,21 @@ from pathlib import Path
 from pqtestbed.errors import HostError
 
 _COMPLETE = ".complete"
+_may_fill = contextvars.ContextVar("may_fill", default=True)
+
+
+class Missing(Exception):
+    """An entry is absent, and we are `only_reading`."""
+
+
+@contextlib.contextmanager
+def only_reading() -> Iterator[None]:
+    """For finding out what is built without building it."""
+    token = _may_fill.set(False)
+    try:
+        yield
+    finally:
+        _may_fill.reset(token)
 
 
 def root() -> Path:
@@ -38,6 +54,8 @@ def entry(name: str, key: str, fill: Callable[[Path], None]) -> Path:
     path = root() / f"{name}-{key}"
     if (path / _COMPLETE).exists():
         return path
+    if not _may_fill.get():
+        raise Missing(name)
     with _locked(path):
         if not (path / _COMPLETE).exists():
             _fill(path, fill)
