@@ -26,3 +26,4 @@ add_library(pqtestbed_kem STATIC pqtestbed_kem.c $<TARGET_OBJECTS:provider_core>
 target_link_libraries(pqtestbed_kem PRIVATE OpenSSL::Crypto)
 install(TARGETS pqtestbed_kem DESTINATION lib)
 install(FILES pqtestbed_kem.h DESTINATION include)
+install(FILES ../example/toykem.c DESTINATION share/pqtestbed)
