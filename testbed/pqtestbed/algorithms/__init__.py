@@ -5,7 +5,7 @@ import functools
 from pqtestbed.algorithms.algorithm import Algorithm, Kind
 from pqtestbed.algorithms.table import read_table
 
-__all__ = ["Algorithm", "Kind", "all_algorithms", "find"]
+__all__ = ["Algorithm", "Kind", "all_algorithms", "find", "matching"]
 
 
 @functools.cache
@@ -17,6 +17,18 @@ def all_algorithms() -> tuple[Algorithm, ...]:
 def find(name: str) -> Algorithm | None:
     """The algorithm with this name or alias, ignoring case, `-`, `_` and `+`."""
     return _by_spelling().get(_spelling(name))
+
+
+def matching(word: str) -> list[Algorithm]:
+    """The algorithms with `word` somewhere in their name, an alias or their family."""
+    return [
+        algorithm
+        for algorithm in all_algorithms()
+        if any(
+            _spelling(word) in _spelling(name)
+            for name in (algorithm.name, algorithm.family, *algorithm.aliases)
+        )
+    ]
 
 
 @functools.cache

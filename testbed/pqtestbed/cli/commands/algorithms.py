@@ -1,0 +1,88 @@
+"""List the algorithms, with their sizes, sources and standing."""
+
+import argparse
+import dataclasses
+import json
+from collections.abc import Iterable, Sequence
+
+from pqtestbed.algorithms import Algorithm, all_algorithms, matching
+from pqtestbed.algorithms.considerations import AS_OF, CREDIT, considerations
+from pqtestbed.errors import InputError
+
+_JSON_FIELDS = (
+    *("name", "kind", "family", "level", "status", "source", "tls", "why_not_tls", "warning"),
+    *("public_key_bytes", "output_bytes", "oid", "aliases"),
+)
+_VERDICT = {True: "yes", False: "no", None: "-"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "words", nargs="*", metavar="WORD", help="only those with one of these in a name or family"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    for word in arguments.words:
+        if not matching(word):
+            raise InputError(f"no algorithm has {word!r} in its name or family; leave it out to see them all")
+    found = [algorithm for word in arguments.words for algorithm in matching(word)]
+    chosen = list(dict.fromkeys(found or all_algorithms()))
+    if arguments.json:
+        print(json.dumps([_as_json(algorithm) for algorithm in chosen], indent=2))
+    else:
+        print("\n\n".join(filter(None, (_listing(chosen), _notes(chosen), _verdicts(chosen)))))
+    return 0
+
+
+def _as_json(algorithm: Algorithm) -> dict[str, object]:
+    verdict = considerations(algorithm)
+    return {
+        **{field: getattr(algorithm, field) for field in _JSON_FIELDS},
+        "code_point": algorithm.code_point if algorithm.tls else None,
+        "considerations": verdict and {**dataclasses.asdict(verdict), "credit": CREDIT, "as_of": AS_OF},
+    }
+
+
+def _listing(algorithms: Iterable[Algorithm]) -> str:
+    header = ("name", "kind", "family", "level", "key B", "ct/sig B", "source", "TLS", "status")
+    rows = [
+        (
+            *(each.name, each.kind, each.family, str(each.level or "-")),
+            *(f"{each.public_key_bytes:,}", f"{each.output_bytes:,}", each.source, _VERDICT[each.tls]),
+            each.status + (" (!)" if each.warning else ""),
+        )
+        for each in algorithms
+    ]
+    return _columns([header, *rows], numbers=(3, 4, 5))
+
+
+def _notes(algorithms: Sequence[Algorithm]) -> str:
+    warnings = {f"(!) {each.family}: {each.warning}": None for each in algorithms if each.warning}
+    unfit = [f"{each.name} is not for TLS: {each.why_not_tls}" for each in algorithms if not each.tls]
+    return "\n".join([*warnings, *unfit])
+
+
+def _verdicts(algorithms: Iterable[Algorithm]) -> str:
+    header = ("scheme", "problem", "years", "NP-hard", "reduction", "ROM proof", "QROM proof")
+    rows = [
+        (
+            *(each.scheme, each.problem, str(each.problem_age_years)),
+            *(_VERDICT[holds] for holds in (each.np_hard, each.reduction, each.rom_proof, each.qrom_proof)),
+        )
+        for each in dict.fromkeys(filter(None, map(considerations, algorithms)))
+    ]
+    return f"Verdicts as of {AS_OF}, by {CREDIT}:\n{_columns([header, *rows], numbers=(2,))}" if rows else ""
+
+
+def _columns(rows: Sequence[Sequence[str]], numbers: Sequence[int]) -> str:
+    """Plain text that is never wrapped or cut, so that grep finds every name."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(widths[index]) if index in numbers else cell.ljust(widths[index])
+            for index, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    )
