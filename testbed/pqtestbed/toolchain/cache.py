@@ -58,7 +58,10 @@ def entry(name: str, key: str, fill: Callable[[Path], None]) -> Path:
         raise Missing(name)
     with _locked(path):
         if not (path / _COMPLETE).exists():
-            _fill(path, fill)
+            try:
+                _fill(path, fill)
+            except OSError as error:
+                raise HostError(f"could not make {path}: {error}") from error
     return path
 
 
