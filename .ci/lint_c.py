@@ -1,19 +1,32 @@
-"""Runs clang-format and clang-tidy on all of our C, and builds it with -Wall -Wextra -Werror."""
+"""Runs clang-format and clang-tidy, with -Wall -Wextra, on the C files named, or else on all of ours."""
 
 import json
 import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pqtestbed.toolchain import native
+from pqtestbed.toolchain import cmake, crates, native
 from pqtestbed.toolchain.openssl import find_stack
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 FOLDERS = ("native", "netns", "clients", "tests")
+# An adapter's file is compiled once for each scheme. These schemes reach its main branches.
+ADAPTERS = {
+    Path("native/adapters/liboqs.c"): [("liboqs-0.13", "kyber_512", "falcon_512")],
+    Path("native/adapters/liboqs_2017.c"): [("liboqs-2017", "ntru", "")],
+    Path("native/adapters/pqclean.c"): [
+        ("pqclean-2020", "newhope512cca", ""),
+        ("pqclean-2020", "", "mqdss-48"),
+    ],
+}
 
 
 def our_files(*suffixes: str) -> list[Path]:
@@ -21,27 +34,56 @@ def our_files(*suffixes: str) -> list[Path]:
     return sorted(path.relative_to(ROOT) for path in found if path.suffix in suffixes)
 
 
-def product_flags(scratch: Path) -> dict[Path, list[str]]:
-    """Build the product, and give each file's flags as they apply in the clone."""
-    options = {"OPENSSL_ROOT_DIR": find_stack().openssl_prefix}
-    native.build(native.read_sources(), scratch, options, target="all")
-    work = scratch / "work"
-    flags = {}
-    for entry in json.loads((work / "build/compile_commands.json").read_text()):
-        own = [word for word in entry["command"].split() if word.startswith(("-I", "-D", "-m", "-std"))]
-        flags[Path(entry["file"]).relative_to(work)] = [
-            *(flag.replace(str(work), str(ROOT)) for flag in own),
-            *(flag for flag in own if flag.startswith("-I")),  # for generated files
+def configured_flags(source: Path, build: Path, options: dict[str, str | Path]) -> dict[Path, list[str]]:
+    """Each file's flags in a CMake project. Configuring it also writes its generated headers."""
+    openssl = find_stack().openssl_prefix
+    cmake.configure(source, build, {"OPENSSL_ROOT_DIR": openssl, **options}, what=source.name)
+    return {
+        Path(entry["file"]).resolve(): [
+            word
+            for word in shlex.split(re.sub(r"-isystem +", "-isystem", entry["command"]))
+            if word.startswith(("-I", "-isystem", "-D", "-m", "-std"))
         ]
-    return flags
+        for entry in json.loads((build / "compile_commands.json").read_text())
+    }
 
 
-def other_flags(file: Path) -> list[str]:
+def product_flags(scratch: Path) -> dict[Path, list[str]]:
+    """The product is configured in a copy, which has its generated table. Gives flags for the clone."""
+    native.write_sources(native.read_sources(), scratch)
+    return {
+        file.relative_to(scratch): [
+            *(flag.replace(str(scratch), str(ROOT)) for flag in flags),
+            *(flag for flag in flags if flag.startswith("-I")),
+            f"-I{file.parent}",
+        ]
+        for file, flags in configured_flags(scratch / "native", scratch / "build", {}).items()
+    }
+
+
+def adapter_flags(file: Path, scratch: Path) -> Iterator[list[str]]:
+    for source, kems, signatures in ADAPTERS[file]:
+        options = {
+            "SOURCE": source,
+            "TREE": crates.source_tree(source),
+            "KEMS": kems,
+            "SIGNATURES": signatures,
+        }
+        yield configured_flags(ROOT / file.parent, scratch / (kems + signatures), options)[ROOT / file]
+
+
+def other_flags(file: Path, scratch: Path) -> list[str]:
     """For files that the product's build on this machine leaves out."""
     includes = ("native/lwe", "native/provider", "netns/link")
     flags = ["-std=gnu11", "-D_GNU_SOURCE", *(f"-I{ROOT / folder}" for folder in includes)]
     if file.name.startswith("neon"):
         return [*flags, "--target=aarch64-linux-gnu", "-march=armv8-a+crypto"]
+    if file.name == "authors2016.c":
+        source = crates.source_tree("liboqs-2017") / "src"
+        (scratch / "oqs").mkdir()
+        for header in source.rglob("*.h"):
+            shutil.copy(header, scratch / "oqs")  # as liboqs installs them
+        return [*flags, f"-isystem{source}", f"-isystem{scratch}"]
     return flags
 
 
@@ -54,16 +96,23 @@ def tidy(file: Path, flags: list[str]) -> bool:
     return done.returncode == 0
 
 
-def main() -> int:
-    command = [TOOLS / "clang-format", "--dry-run", "--Werror", *our_files(".c", ".h")]
+def main(arguments: list[str]) -> int:
+    files = [Path(name).resolve().relative_to(ROOT) for name in arguments] or our_files(".c", ".h")
+    command = [TOOLS / "clang-format", "--dry-run", "--Werror", *files]
     formatted = subprocess.run(command, cwd=ROOT).returncode == 0
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
-        known = product_flags(Path(scratch))
-        files = our_files(".c")
-        tidied = list(pool.map(lambda file: tidy(file, known.get(file) or other_flags(file)), files))
-    print(f"clang-tidy: {sum(tidied)} of {len(files)} files are clean")
+    with tempfile.TemporaryDirectory() as directory, ThreadPoolExecutor(os.cpu_count()) as pool:
+        scratch = Path(directory).resolve()
+        known = product_flags(scratch)
+        jobs = []
+        for file in files:
+            if file in ADAPTERS:
+                jobs += [(file, flags) for flags in adapter_flags(file, scratch)]
+            elif file.suffix == ".c":
+                jobs.append((file, known.get(file) or other_flags(file, scratch)))
+        tidied = list(pool.map(lambda job: tidy(*job), jobs))
+    print(f"clang-tidy: {sum(tidied)} of {len(jobs)} compilations are clean")
     return 0 if formatted and all(tidied) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))
