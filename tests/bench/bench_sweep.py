@@ -1,0 +1,131 @@
+"""The sweep against four blocking clients: its speed, its cleanliness and its memory.
+
+`bench_sweep.py [live] [replay] [hog] [memory]` runs some of the parts. All of them take half an hour.
+The runs stay in results/bench, for `pqtestbed export`.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+from support import ROOT
+from sweeps import Sweep
+
+from pqtestbed import toolchain
+
+FOLDER = ROOT / "results/bench"
+RTTS = ["5.6ms", "31.2ms", "78.7ms", "195.7ms"]
+LOSSES = [
+    "0%",
+    "0.1%",
+    {"from": "0.5%", "to": "3%", "step": "0.5%"},
+    {"from": "4%", "to": "20%", "step": "1%"},
+]
+BLOCKING_CLIENTS = 4
+SPEED_TARGETS = {"live": 30, "replay": 150}
+misses = []
+
+
+def show(what, figure, target, met):
+    print(f"{what}: {figure} (target: {target}) {'met' if met else 'MISSED'}", flush=True)
+    if not met:
+        misses.append(what)
+
+
+def paper_grid(name, mode, samples, rtts=RTTS, losses=LOSSES):
+    shutil.rmtree(FOLDER / name, ignore_errors=True)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    return Sweep(
+        FOLDER / name,
+        mode=mode,
+        link={"rtt": rtts, "loss": losses, "rate": "1Gbit", "loss_unit": "aggregate"},
+        tcp={"metrics_cache": True},
+        tls={"kex": ["P-256", "p256_efrodo640aes"]},
+        samples=samples,
+        tolerance="1ms",
+    )
+
+
+def finish(child, began_s):
+    """The run's wall time, and the peak memory of its largest process, which is Python."""
+    errors = child.stderr.read()
+    _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        sys.exit(errors)
+    return time.monotonic() - began_s, usage.ru_maxrss / 1000
+
+
+def timed(sweep):
+    return finish(sweep.start(), time.monotonic())
+
+
+def hold_against_alone(label, sweep):
+    """Each loss-free cell against that very cell with one handshake at a time."""
+    rows = sweep.valid().query("loss_pct == 0")
+    controls = sweep.rows("controls").query("valid and loss_pct == 0").sort_values("started_s")
+    median_shifts, tail_shifts = [], []
+    for (kex, rtt_ms), cell in rows.groupby(["kex", "rtt_ms"]):
+        # The control lane's first handshakes were made alone, on a link that differs by its delay.
+        own = controls.query("kex == @kex and mode == @sweep.experiment['mode']")
+        alone = own[own.started_s < sweep.rows().started_s.min()].head(60)
+        shifted = alone.handshake_ms + 2 * (rtt_ms - alone.rtt_ms)
+        # Control lanes have no rate, so the time to send at 1 Gbit/s is added.
+        shifted += (cell.bytes_sent.median() + cell.bytes_received.median()) * 8e-6
+        median_shifts.append(cell.handshake_ms.median() - shifted.median())
+        tail_shifts.append(cell.handshake_ms.quantile(0.95) - shifted.quantile(0.95))
+    for name, shifts, limit_ms in (("median", median_shifts, 1), ("p95", tail_shifts, 3)):
+        worst = max(shifts)
+        show(f"{label}, worst loss-free {name}", f"{worst:+.2f} ms", f"{limit_ms} ms", worst <= limit_ms)
+
+
+def speed(mode):
+    sweep = paper_grid(mode, mode, 1000)
+    wall_s, memory_mb = timed(sweep)
+    rows = sweep.valid()
+    baseline_s = rows.handshake_ms.fillna(60_000).sum() / 1000 / BLOCKING_CLIENTS
+    ratio, target = baseline_s / wall_s, SPEED_TARGETS[mode]
+    figure = f"{ratio:.0f} times ({len(rows):,} samples in {wall_s:.0f} s, against {baseline_s:,.0f} s)"
+    show(f"{mode} sweep", figure, f"{target} times", ratio >= target)
+    print(f"  {len(sweep.rows()) - len(rows):,} more were marked as disturbed; {memory_mb:.0f} MB at most")
+    hold_against_alone(mode, sweep)
+
+
+def hog():
+    sweep = paper_grid("hog", "live", 4000, RTTS[1:2], ["0%", "1%"])
+    child = sweep.start()
+    sweep.wait_for_files("controls")
+    time.sleep(6)
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2 * os.cpu_count())]
+    try:
+        errors = child.communicate()[1]
+    finally:
+        for one in hogs:
+            one.kill()
+            one.wait()
+    rows = sweep.rows()
+    print(f"with a CPU hog, {(~rows.valid).sum():,} of {len(rows):,} samples were marked as disturbed")
+    if child.returncode == 0:
+        hold_against_alone("with a CPU hog", sweep)
+    else:
+        show(
+            "with a CPU hog",
+            errors.splitlines()[-1],
+            "clean cells, or a run that says so",
+            "invalid" in errors,
+        )
+
+
+def memory():
+    peaks_mb = [timed(paper_grid("memory", "replay", samples))[1] for samples in (900, 9000)]
+    figure = f"{peaks_mb[0]:.0f} MB at 180,000 samples, {peaks_mb[1]:.0f} MB at 1.8 million"
+    show("memory", figure, "under 400 MB, and flat", max(peaks_mb) < 400 and peaks_mb[1] < 1.2 * peaks_mb[0])
+
+
+if __name__ == "__main__":
+    toolchain.ensure()
+    parts = {"live": lambda: speed("live"), "replay": lambda: speed("replay"), "hog": hog, "memory": memory}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+    sys.exit(bool(misses))
