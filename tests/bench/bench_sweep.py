@@ -4,6 +4,7 @@
 The runs stay in results/bench, for `pqtestbed export`.
 """
 
+import functools
 import os
 import shutil
 import subprocess
@@ -23,6 +24,9 @@ LOSSES = [
     {"from": "0.5%", "to": "3%", "step": "0.5%"},
     {"from": "4%", "to": "20%", "step": "1%"},
 ]
+KEX = ["P-256", "p256_efrodo640aes"]
+PAPERS_KEX = ["P-256", "p256_sikep434", "p256_kyber512_90s", "p256_efrodo640aes"]
+ALONE_SAMPLES = 60
 BLOCKING_CLIENTS = 4
 SPEED_TARGETS = {"live": 30, "replay": 150}
 misses = []
@@ -34,7 +38,7 @@ def show(what, figure, target, met):
         misses.append(what)
 
 
-def paper_grid(name, mode, samples, rtts=RTTS, losses=LOSSES):
+def paper_grid(name, mode, samples, rtts=RTTS, losses=LOSSES, kex=KEX):
     shutil.rmtree(FOLDER / name, ignore_errors=True)
     FOLDER.mkdir(parents=True, exist_ok=True)
     return Sweep(
@@ -42,7 +46,7 @@ def paper_grid(name, mode, samples, rtts=RTTS, losses=LOSSES):
         mode=mode,
         link={"rtt": rtts, "loss": losses, "rate": "1Gbit", "loss_unit": "aggregate"},
         tcp={"metrics_cache": True},
-        tls={"kex": ["P-256", "p256_efrodo640aes"]},
+        tls={"kex": kex},
         samples=samples,
         tolerance="1ms",
     )
@@ -61,20 +65,20 @@ def timed(sweep):
     return finish(sweep.start(), time.monotonic())
 
 
+@functools.cache
+def alone_ms(kex, rtt_ms):
+    """Real handshakes on the same link, one at a time, with nothing else running."""
+    sweep = paper_grid("alone", "live", 1, f"{rtt_ms}ms", "0%", kex)
+    sweep.arguments()
+    done = pqtestbed("exec", sweep.file, "--", "s_timer", kex, ALONE_SAMPLES + 1, check=True)
+    return pd.Series(map(float, done.stdout.split(",")[1:]))
+
+
 def hold_against_alone(label, sweep):
-    """Each loss-free cell against that very cell with one handshake at a time."""
-    rows = sweep.valid().query("loss_pct == 0")
-    controls = sweep.rows("controls").query("valid and loss_pct == 0").sort_values("started_s")
     median_shifts, tail_shifts = [], []
-    for (kex, rtt_ms), cell in rows.groupby(["kex", "rtt_ms"]):
-        # The control lane's first handshakes were made alone, on a link that differs by its delay.
-        own = controls.query("kex == @kex and mode == @sweep.experiment['mode']")
-        alone = own[own.started_s < sweep.rows().started_s.min()].head(60)
-        shifted = alone.handshake_ms + 2 * (rtt_ms - alone.rtt_ms)
-        # Control lanes have no rate, so the time to send at 1 Gbit/s is added.
-        shifted += (cell.bytes_sent.median() + cell.bytes_received.median()) * 8e-6
-        median_shifts.append(cell.handshake_ms.median() - shifted.median())
-        tail_shifts.append(cell.handshake_ms.quantile(0.95) - shifted.quantile(0.95))
+    for key, cell in sweep.valid().query("loss_pct == 0").groupby(["kex", "rtt_ms"]).handshake_ms:
+        median_shifts.append(cell.median() - alone_ms(*key).median())
+        tail_shifts.append(cell.quantile(0.95) - alone_ms(*key).quantile(0.95))
     for name, shifts, limit_ms in (("median", median_shifts, 1), ("p95", tail_shifts, 3)):
         worst = max(shifts)
         show(f"{label}, worst loss-free {name}", f"{worst:+.2f} ms", f"{limit_ms} ms", worst <= limit_ms)
@@ -118,7 +122,13 @@ def hog():
 
 
 def memory():
-    peaks_mb = [timed(paper_grid("memory", "replay", samples))[1] for samples in (900, 9000)]
+    """On the paper's whole key exchange grid."""
+    toolchain.ensure(PAPERS_KEX)
+    peaks_mb = []
+    for samples in (450, 4500):
+        wall_s, peak_mb = timed(paper_grid("memory", "replay", samples, kex=PAPERS_KEX))
+        print(f"{400 * samples:,} samples in {wall_s:.0f} s", flush=True)
+        peaks_mb.append(peak_mb)
     figure = f"{peaks_mb[0]:.0f} MB at 180,000 samples, {peaks_mb[1]:.0f} MB at 1.8 million"
     show("memory", figure, "under 400 MB, and flat", max(peaks_mb) < 400 and peaks_mb[1] < 1.2 * peaks_mb[0])
 

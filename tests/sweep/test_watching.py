@@ -47,7 +47,7 @@ def test_a_disturbed_stretch_is_marked_whole_and_measured_again(tmp_path):
 
 
 def test_a_cell_that_stays_disturbed_ends_invalid_with_a_remedy(tmp_path):
-    sweep, child = disturbed_sweep(tmp_path, samples=1_000_000)
+    _, child = disturbed_sweep(tmp_path, samples=1_000_000)
     servers = named(child.pid, "nginx")
     try:
         while child.poll() is None:
