@@ -159,6 +159,11 @@ void lwe_aes_rows_avx512(uint16_t *strip, const lwe_aes *aes, size_t first_row, 
 /* Products with A straight from AES. Each loop makes two vectors of A while it multiplies the previous two,
  * so that the AES unit and the multiplier are busy at once. */
 
+/* The last turn has nothing to prepare, and repeats itself rather than read past the end. */
+KERNEL size_t ahead(size_t index, size_t step, size_t n) {
+    return index + step < n ? index + step : index;
+}
+
 /* A vector holds one block from each of four rows, so each quarter sums up a row of its own. */
 void lwe_add_aes_s_avx512(uint16_t *out, const lwe_aes *aes, const uint16_t *st, size_t n) {
     __m512i keys[AES_ROUNDS + 1];
@@ -168,9 +173,13 @@ void lwe_add_aes_s_avx512(uint16_t *out, const lwe_aes *aes, const uint16_t *st,
         UNROLLED for (size_t k = 0; k < NBAR; k++) {
             sums[0][k] = sums[1][k] = _mm512_setzero_si512();
         }
+        __m512i column = in_every_quarter(&aes->columns[0]);
+        __m512i next[2] = {entries(keys, heads[0], column), entries(keys, heads[1], column)};
         for (size_t j = 0; j < n; j += BLOCK_WORDS) {
-            __m512i column = in_every_quarter(&aes->columns[j / BLOCK_WORDS]);
-            __m512i upper = entries(keys, heads[0], column), lower = entries(keys, heads[1], column);
+            __m512i upper = next[0], lower = next[1];
+            column = in_every_quarter(&aes->columns[ahead(j, BLOCK_WORDS, n) / BLOCK_WORDS]);
+            next[0] = entries(keys, heads[0], column);
+            next[1] = entries(keys, heads[1], column);
             UNROLLED for (size_t k = 0; k < NBAR; k++) {
                 __m512i s = in_every_quarter(st + k * n + j);
                 sums[0][k] = multiply_add(sums[0][k], upper, s);
@@ -195,10 +204,13 @@ void lwe_add_s_aes_avx512(uint16_t *out, const uint16_t *s, const lwe_aes *aes, 
         UNROLLED for (size_t k = 0; k < NBAR; k++) {
             even_sums[k] = odd_sums[k] = _mm512_setzero_si512();
         }
+        __m512i upper = entries(keys, in_every_quarter(scratch), columns);
+        __m512i lower = entries(keys, in_every_quarter(scratch + BLOCK_WORDS), columns);
         for (size_t i = 0; i < n; i += 2) {
-            __m512i upper = entries(keys, in_every_quarter(scratch + i * BLOCK_WORDS), columns);
-            __m512i lower = entries(keys, in_every_quarter(scratch + (i + 1) * BLOCK_WORDS), columns);
             __m512i even = even_words(upper, lower), odd = odd_words(upper, lower);
+            const uint16_t *heads = scratch + ahead(i, 2, n) * BLOCK_WORDS;
+            upper = entries(keys, in_every_quarter(heads), columns);
+            lower = entries(keys, in_every_quarter(heads + BLOCK_WORDS), columns);
             UNROLLED for (size_t k = 0; k < NBAR; k++) {
                 __m512i pair = in_every_pair(s + k * n + i);
                 even_sums[k] = multiply_add(even_sums[k], even, pair);

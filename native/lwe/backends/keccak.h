@@ -18,9 +18,8 @@
 #define CHI(a, b, c) ((a) ^ (~(b) & (c)))
 #endif
 
-/* Theta, rho and pi for one lane. */
-#define MOVED(index, bits) ROTATE(THETA(in[index], (index) % 5), bits)
-#define THETA(a, x) XOR3(a, parity[((x) + 4) % 5], rotated[((x) + 1) % 5])
+/* Theta, rho and pi for one lane. XOR3 could save computing `effect`, but Zen runs plain XORs faster. */
+#define MOVED(index, bits) ROTATE(in[index] ^ effect[(index) % 5], bits)
 
 KERNEL void chi_plane(lane *out, lane a, lane b, lane c, lane d, lane e) {
     out[0] = CHI(a, b, c);
@@ -31,12 +30,14 @@ KERNEL void chi_plane(lane *out, lane a, lane b, lane c, lane d, lane e) {
 }
 
 KERNEL void keccak_round(lane *restrict out, const lane *restrict in, uint64_t constant) {
-    lane parity[5], rotated[5];
+    lane parity[5], effect[5];
     UNROLLED for (int x = 0; x < 5; x++) {
         parity[x] = XOR3(XOR3(in[x], in[x + 5], in[x + 10]), in[x + 15], in[x + 20]);
-        rotated[x] = ROTATE(parity[x], 1);
     }
-    chi_plane(out, THETA(in[0], 0), MOVED(6, 44), MOVED(12, 43), MOVED(18, 21), MOVED(24, 14));
+    UNROLLED for (int x = 0; x < 5; x++) {
+        effect[x] = parity[(x + 4) % 5] ^ ROTATE(parity[(x + 1) % 5], 1);
+    }
+    chi_plane(out, in[0] ^ effect[0], MOVED(6, 44), MOVED(12, 43), MOVED(18, 21), MOVED(24, 14));
     out[0] ^= constant;
     chi_plane(out + 5, MOVED(3, 28), MOVED(9, 20), MOVED(10, 3), MOVED(16, 45), MOVED(22, 61));
     chi_plane(out + 10, MOVED(1, 1), MOVED(7, 6), MOVED(13, 25), MOVED(19, 8), MOVED(20, 18));
