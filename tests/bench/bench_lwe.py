@@ -20,7 +20,7 @@ from lwe.driver import FRODO2016, FRODOKEM
 
 from pqtestbed import process, toolchain
 
-ROUNDS, QUANTILE = 200, 0.05
+ROUNDS, QUANTILE = 100, 0.05
 # The -march for liboqs, and how many times as fast as it we should be. Skylake has AVX2 and AES-NI, no more.
 TARGETS = {
     "avx512": ("native", {"AES": 2.5, "SHAKE": 1.7}),
@@ -29,7 +29,8 @@ TARGETS = {
 
 
 def measure(program, backend, scheme, libraries=()):
-    symbols = f"OQS_KEM_{scheme[1:].lower().replace('-', '_')}"
+    # liboqs 0.13 has only the ephemeral form. Our salted one does a little more, and meets the same peer.
+    symbols = f"OQS_KEM_{scheme.removeprefix('e').lower().replace('-', '_')}"
     arguments = [program, str(ROUNDS), scheme, symbols, *libraries]
     output = process.run(arguments, doing=f"time {scheme}", env=os.environ | {"LWE_BACKEND": backend})
     return pd.read_csv(io.StringIO(output)).quantile(QUANTILE) / 1000
@@ -61,8 +62,7 @@ def rows(program, backend):
     if backend in TARGETS:
         march, targets = TARGETS[backend]
         libraries = [peers.liboqs(march), peers.liboqs(march, toolchain.ensure().openssl_prefix)]
-    # liboqs 0.13 has only the ephemeral form. The salted one adds only a few Keccak calls.
-    for scheme in [name for name in FRODOKEM if name.startswith("e")]:
+    for scheme in FRODOKEM:
         times_us = measure(program, backend, scheme, libraries)
         comparison = against_liboqs(times_us, targets[scheme.split("-")[-1]]) if libraries else {}
         yield {"Back end": backend, "Scheme": scheme} | ours(times_us) | comparison

@@ -2,7 +2,6 @@
  * sanitizer.
  *
  * A request is a line "OPERATION SCHEME [HEX...]", and its answer a line "STATUS [HEX...]". */
-#define _GNU_SOURCE
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>

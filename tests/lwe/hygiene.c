@@ -1,5 +1,4 @@
 /* What lwe.h promises about stacks, threads, wiping and failure. Usage: hygiene CHECK SCHEME... */
-#define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
