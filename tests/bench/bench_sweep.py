@@ -11,7 +11,8 @@ import subprocess
 import sys
 import time
 
-from support import ROOT
+import pandas as pd
+from support import ROOT, pqtestbed
 from sweeps import Sweep
 
 from pqtestbed import toolchain

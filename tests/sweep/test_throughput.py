@@ -45,7 +45,7 @@ def measure(folder, **experiment):
 @two_cores
 @pytest.mark.namespaces
 def test_a_costly_signature_saturates_the_server(tmp_path):
-    sweep, found = measure(tmp_path, tls={"kex": "X25519", "sig": "slhdsa_sha2_128f"}, workload=LOAD)
+    sweep, found = measure(tmp_path, tls={"kex": "X25519", "sig": "rsa4096"}, workload=LOAD)
     assert (found["limit"], found["basis"]) == ("server", "measured")
     assert len(found["repeats_per_s"]) == 2
     assert 0.5 < found["connections_per_s"] * found["server_cpu_ms_per_connection"] / 1000 <= 1.05

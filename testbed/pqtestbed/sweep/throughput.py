@@ -19,6 +19,9 @@ _CELLS_PER_RIG = 12
 _FIRST_UTILISATION = 0.2
 _RAISE = 1.35
 _BISECTIONS = 4
+_CONNECTIONS_PER_STEP = 100
+_LONGEST_STEP_NS = 10 * NS_PER_S
+_HEADROOM = 0.97
 # A server that is 95 % busy with random arrivals has about ten connections waiting.
 _QUEUE_LENGTH = 10
 _QUEUEING_MS = 3
@@ -57,7 +60,7 @@ def is_overloaded(step: LoadStep, lightest: LoadStep) -> bool:
     """Whether connections pile up: fewer finish than start, or their latency has taken off."""
     if step["p50_ms"] is None or lightest["p50_ms"] is None:
         return True
-    if step["achieved_per_s"] < 0.95 * step["offered_per_s"]:
+    if step["achieved_per_s"] < 0.9 * step["offered_per_s"]:
         return True
     queueing_ms = _QUEUEING_MS + _QUEUE_LENGTH * 1000 / step["achieved_per_s"]
     return step["p50_ms"] > lightest["p50_ms"] + queueing_ms
@@ -95,7 +98,10 @@ class _Trial:
 
     def repeat(self) -> None:
         curve = self._found["curve"] if self._found else self._find_curve()
-        step, cpu_ms, lines = self._offer(knee_of(curve)["offered_per_s"], self._cell.workload.duration_ns)
+        # A short step can hide a slight overload, whose queue would grow all through a repeat.
+        most_per_s = _HEADROOM * max(step["achieved_per_s"] for step in curve)
+        rate_per_s = min(knee_of(curve)["offered_per_s"], most_per_s or math.inf)
+        step, cpu_ms, lines = self._offer(rate_per_s, self._cell.workload.duration_ns)
         limit = limit_of(curve, self._cell.link)
         # Where something else gave way first, what got through says nothing about the server.
         capacity_per_s = step["achieved_per_s"] if limit == "server" else 1000 * worker_count() / cpu_ms
@@ -123,7 +129,8 @@ class _Trial:
 
     def _find_curve(self) -> list[LoadStep]:
         curve: list[LoadStep] = []
-        duration_ns = max(NS_PER_S, self._cell.workload.duration_ns // 10)
+        enough_ns = min(_LONGEST_STEP_NS, round(_CONNECTIONS_PER_STEP * self._station.cost_ns))
+        duration_ns = max(NS_PER_S, self._cell.workload.duration_ns // 10, enough_ns)
 
         def keeps_up(rate_per_s: float) -> bool:
             step, _, lines = self._offer(rate_per_s, duration_ns)
