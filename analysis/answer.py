@@ -8,6 +8,7 @@ from typing import Any
 
 from pqtestbed.analysis import axes, comparison, wording
 from pqtestbed.analysis.comparison import Pair
+from pqtestbed.analysis.labels import labelled
 from pqtestbed.analysis.results import Result, StoredRun
 from pqtestbed.analysis.split import CAUSES, Split, split
 from pqtestbed.model import Suite, shown_columns
@@ -150,9 +151,7 @@ class Answer:
 def answer(run_dir: Path, suites: Sequence[Suite], asked: Collection[str]) -> Answer:
     """Hold the other suites against the first. `asked` are the ids of the cells that the user named."""
     named = {(suite.kex, suite.sig) for suite in suites}
-    results = [
-        r for r in axes.labelled(StoredRun(run_dir).results) if axes.key_of(r, ("kex", "sig")) in named
-    ]
+    results = [r for r in labelled(StoredRun(run_dir).results) if axes.key_of(r, ("kex", "sig")) in named]
     baseline = {"kex": suites[0].kex, "sig": suites[0].sig}
     found = comparison.compare(results, baseline)
     pairs = found.pairs if found else []
@@ -164,8 +163,9 @@ def answer(run_dir: Path, suites: Sequence[Suite], asked: Collection[str]) -> An
 
 def _halved(results: Sequence[Result]) -> list[Pair]:
     """A suite named twice is one cell, so one half of its samples stands against the other."""
+    halves = [(result, *result.gathered.halves()) for result in results]
     return [
-        Pair(*(replace(result, gathered=half) for half in result.gathered.halves())) for result in results
+        Pair(replace(whole, gathered=one), replace(whole, gathered=other)) for whole, one, other in halves
     ]
 
 

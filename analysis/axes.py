@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.results import Result
@@ -12,7 +12,7 @@ from pqtestbed.model import Cell, ColumnValue, shown_columns
 
 Key = tuple[ColumnValue, ...]
 
-# `label` is a suite's name, or as much of KEX+SIG as tells it from the others.
+# labels.py adds `label`.
 SUITE_COLUMNS = (
     *("label", "kex", "sig", "scts", "padding_bytes", "client_sig"),
     *("first_share", "resume", "cipher", "suite"),
@@ -30,8 +30,7 @@ _ALIASES = {
     "rate": "rate_down_mbit",
 }
 _UNITS = ("", "_ms", "_pct", "_bytes", "_mbit", "_packets", "_s")
-# Imported results carry the RTT that was measured, and ours the one that was set.
-_SAME_RTT_MS = 0.3
+_MOST_SHARED_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -41,31 +40,6 @@ class Layout:
     x: str | None
     panels: tuple[str, ...]
     lines: tuple[str, ...]
-
-
-def labelled(results: Sequence[Result]) -> list[Result]:
-    """Copy the results for display: with a `label`, and one RTT where two runs nearly share it."""
-    unnamed = [result.cell.suite for result in results if not result.cell.suite.name]
-    kex_varies, sig_varies = len({s.kex for s in unnamed}) > 1, len({s.sig for s in unnamed}) > 1
-    runs_by_rtt: dict[float, set[ColumnValue]] = {}
-    for result in results:
-        if result.cell.target is None:
-            runs_by_rtt.setdefault(result.rtt_ms, set()).add(result.columns["run"])
-    copies = []
-    for result in results:
-        suite = result.cell.suite
-        short = suite.kex if kex_varies else suite.sig
-        columns = {
-            **result.columns,
-            "label": suite.label if suite.name or kex_varies == sig_varies else short,
-        }
-        for rtt_ms, runs in runs_by_rtt.items() if result.cell.target is None else ():
-            if columns["run"] not in runs and abs(rtt_ms - result.rtt_ms) <= min(_SAME_RTT_MS, rtt_ms / 20):
-                columns["rtt_ms"] = rtt_ms
-            if columns["rtt_ms"] == rtt_ms:
-                break
-        copies.append(replace(result, columns=columns))
-    return copies
 
 
 def find_axes(results: Sequence[Result], first: Sequence[str] = ()) -> list[str]:
@@ -97,12 +71,30 @@ def choose_layout(
         free.remove(x)
     if not lines:
         lines = [name for name in free if name in SUITE_COLUMNS or name in ORIGIN_COLUMNS]
+        # A choice such as the loss unit is easiest to judge within one panel.
+        for name in settings_among(free):
+            few = len(grouped(results, [*lines, name])) <= _MOST_SHARED_LINES
+            lines += [name] * (few and not is_numeric(results, name))
         # With one suite, the lines are free for a setting such as initcwnd.
         lines = lines or [name for name in free if name not in _LEADING or x is None]
     free = [name for name in free if name not in lines]
     if panels:
         return Layout(x, tuple(panels), (*lines, *free) or ("label",))
     return Layout(x, tuple(free), tuple(lines) or ("label",))
+
+
+def settings_among(names: Iterable[str]) -> list[str]:
+    """The axes that are a choice, such as initcwnd, and not the suite, the path or the page."""
+    return [name for name in names if name not in (*SUITE_COLUMNS, *ORIGIN_COLUMNS, *_LEADING)]
+
+
+def also_varying(results: Sequence[Result], names: Sequence[str]) -> list[str]:
+    """Conditions that change along with the axes in `names`, as a profile's RTT does."""
+    return [
+        name
+        for name in shown_columns([result.cell for result in results])
+        if name not in (*names, *SUITE_COLUMNS, "cell") and len(set(values_of(results, name))) > 1
+    ]
 
 
 def is_axis(name: str) -> bool:

@@ -101,6 +101,15 @@ def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison 
     return Comparison(wording.settings(bases[0].columns, wanted), tuple(differing), pairs)
 
 
+def of_setting(results: Sequence[Result]) -> Comparison | None:
+    """Hold each suite against itself at the first value of a setting, such as the initial window."""
+    timed = [result for result in results if result.cell.workload.kind != "throughput"]
+    for name in axes.settings_among(axes.find_axes(timed)):
+        if (found := compare(timed, {name: timed[0].columns[name]})) and found.pairs:
+            return found
+    return None
+
+
 def comparison_frame(comparison: Comparison, percentiles: Sequence[float]) -> pd.DataFrame:
     names = identifying_columns([side for pair in comparison.pairs for side in (pair.result, pair.baseline)])
     rows = []

@@ -26,7 +26,7 @@ def sample_tables(run_dir: Path, manifest: Manifest, damaged: list[str]) -> Iter
     cells = cells_of(manifest)
     shown = shown_columns(cells)
     names = [*shown, *[name for name in SCHEMA.names if name not in shown]]
-    rows = [cell.columns() for cell in cells]
+    rows: list[dict[str, Any]] = [cell.columns() for cell in cells]
     added = {name: pa.array([row[name] for row in rows]) for name in shown if name not in SCHEMA.names}
     ids = pa.array(list(manifest["cells"]), pa.string())
     states = [entry["state"] for entry in manifest["cells"].values()]

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -78,10 +79,11 @@ def gather(run_dir: Path, cells: Mapping[str, Cell], damaged: list[str]) -> dict
     # Whole files are read, so that damage to any column leaves the file out here as it does in an export.
     for table in read_tables(run_dir, damaged):
         numbers = {name: table[name].to_numpy().astype(np.float64) for name in (*_TIMES, *COUNTS)}
-        valid = table["valid"].fill_null(False).to_numpy()
+        valid = pc.equal(table["valid"], pa.scalar(True)).fill_null(False).to_numpy()
         ok = pc.equal(table["outcome"], pa.scalar("ok")).fill_null(False).to_numpy()
         keys = table.select(["cell", "backend"]).to_pandas(strings_to_categorical=True, use_threads=False)
-        for (name, backend), rows in keys.groupby(["cell", "backend"], dropna=False).indices.items():
+        groups: dict[Any, Any] = keys.groupby(["cell", "backend"], dropna=False).indices
+        for (name, backend), rows in groups.items():
             if name not in cells:
                 strays += len(rows)
                 continue

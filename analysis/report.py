@@ -17,7 +17,9 @@ from pqtestbed.analysis.comparison import Baseline, Comparison
 from pqtestbed.analysis.export import frame_csv
 from pqtestbed.analysis.figures import gallery
 from pqtestbed.analysis.figures.gallery import Choices, Page
+from pqtestbed.analysis.labels import labelled
 from pqtestbed.analysis.results import Result, StoredRun, run_names, side_by_side
+from pqtestbed.analysis.server_table import server_table
 from pqtestbed.analysis.split import split
 from pqtestbed.analysis.summary import summarise
 from pqtestbed.analysis.tables import Table
@@ -31,7 +33,7 @@ _CROSSOVER_SUITES = 12
 _OUR_FIGURE = re.compile(
     rf"((handshake|fetch|throughput)-)?({'|'.join(gallery.KINDS)})(-\d+)?\.(png|svg|pdf)"
 )
-_OUR_TABLE = re.compile(r"(cells|differences|causes|crossovers)(-2)?\.(csv|md|tex)")
+_OUR_TABLE = re.compile(r"(cells|differences|effect|causes|crossovers|server)(-2)?\.(csv|md|tex)")
 
 
 def write_report(
@@ -46,7 +48,7 @@ def write_report(
     everything = side_by_side(runs)
     if not everything:
         raise InputError(f"{runs[0].path}: this run has no cells")
-    results = axes.select(axes.labelled(everything), where or {})
+    results = axes.select(labelled(everything), where or {})
     comparisons = _comparisons(results, baseline)
     pages = gallery.pages(results, comparisons[0] if comparisons else None, choices)
     write_atomically(out / "summary.csv", frame_csv(summarise(everything)))
@@ -58,6 +60,11 @@ def write_report(
     for name, each in zip(("differences", "differences-2"), comparisons, strict=False):
         listed[name] = tables.differences(each, choices.percentiles)
         files[f"{name}.csv"] = frame_csv(comparison.comparison_frame(each, choices.percentiles))
+    if effect := comparison.of_setting(results):
+        listed["effect"] = tables.differences(effect, choices.percentiles)
+        files["effect.csv"] = frame_csv(comparison.comparison_frame(effect, choices.percentiles))
+    if capacities := server_table(results):
+        listed["server"] = capacities
     if splits:
         listed["causes"] = tables.causes(comparisons[-1], splits)
     if crossovers:
@@ -69,7 +76,9 @@ def write_report(
         title=" and ".join(run_names(runs)),
         shared=axes.shared_settings(results),
         cautions=findings.cautions(runs, results),
-        findings=findings.findings(results, comparisons, splits, choices.percentiles),
+        findings=findings.findings(
+            results, [*comparisons, *filter(None, [effect])], splits, choices.percentiles
+        ),
         figures=_write_figures(out / "plots", drawn),
         undrawn=Counter(page.kind for page in pages if page not in drawn),
         tables={name: Markup(table.html(most_rows=_REPORT_ROWS)) for name, table in listed.items()},
@@ -93,7 +102,7 @@ def _comparisons(results: Sequence[Result], baseline: Baseline) -> list[Comparis
 
 def _write_tables(folder: Path, listed: Mapping[str, Table], exact: Mapping[str, bytes]) -> None:
     """`exact` are CSV files with numbers in full, in place of a table's rounded ones."""
-    files = {}
+    files: dict[str, bytes] = {}
     for name, table in listed.items():
         files |= {
             f"{name}.csv": table.csv(),

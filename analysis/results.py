@@ -131,7 +131,8 @@ def _read_results(run_dir: Path, manifest: Manifest, damaged: list[str]) -> list
     for name, backends in gather(run_dir, cells, damaged).items():
         cell, entry = cells[name], manifest["cells"][name]
         recording = manifest["recordings"].get(entry.get("recording", ""))
-        for backend, gathered in list(backends.items()) or [(last_backend, Gathered())]:
+        found: list[tuple[str | None, Gathered]] = list(backends.items())
+        for backend, gathered in found or [(last_backend, Gathered())]:
             columns = {**cell.columns(), "cell": name, "backend": backend, "run": manifest["name"]}
             reason = entry.get("reason", "")
             result = Result(cell, columns, entry, recording, gathered, entry["state"], reason)

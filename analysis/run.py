@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from pqtestbed.analysis import axes, comparison, tables, wording
 from pqtestbed.analysis.export import sample_tables
+from pqtestbed.analysis.labels import labelled
 from pqtestbed.analysis.reading import announce
 from pqtestbed.analysis.results import Result, StoredRun, side_by_side
 from pqtestbed.analysis.statistics import check_percentiles
@@ -91,8 +92,8 @@ class Run:
     ) -> "Figure":
         """Draw one matplotlib figure, of the cells that have the values in `where`.
 
-        `kind` is percentiles (the default), fan, distribution, stalls, overhead, heatmap, flights or
-        throughput. `x`, `panels` and `lines` name axes; those left open are chosen from the grid.
+        `kind` is percentiles (the default), fan, distribution, stalls, overhead, effect, heatmap,
+        flights or throughput. `x`, `panels` and `lines` name axes; those left open are chosen from the grid.
         """
         from pqtestbed.analysis.figures import gallery
 
@@ -118,7 +119,7 @@ class Run:
         return table.html(self.manifest["name"], _DISPLAYED_ROWS, self._stored.damaged)
 
     def _results(self, beside: Sequence["Run"]) -> list[Result]:
-        return axes.labelled(side_by_side([run._stored for run in (self, *beside)]))
+        return labelled(side_by_side([run._stored for run in (self, *beside)]))
 
 
 def load(path: str | os.PathLike[str]) -> Run:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,7 +74,7 @@ def difference(times: Times, baseline: Times, q: float) -> tuple[Estimate, Estim
     if not len(times) or not len(baseline):
         return UNKNOWN, UNKNOWN
     ours, theirs = _likely_counts(len(times), q), _likely_counts(len(baseline), q)
-    pairs = [
+    pairs: list[tuple[Any, Any]] = [
         (np.float64(percentile(times, q).value), np.float64(percentile(baseline, q).value)),
         (_at_ranks(times, ours)[:, None], _at_ranks(baseline, theirs + 1)),
         (_at_ranks(times, ours + 1)[:, None], _at_ranks(baseline, theirs)),

@@ -3,7 +3,6 @@
 import html
 import math
 import re
-import statistics as moments
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -101,17 +100,19 @@ class Table:
         return "\n".join([*tabular, *[rf"\par {_latex(note)}" for note in (self.caption, *self.notes)], ""])
 
 
-def overview(results: Sequence[Result], names: Sequence[str] = (), *, intervals: bool = True) -> Table:
+def overview(
+    results: Sequence[Result], names: Sequence[str] = (), *, intervals: bool = True, sizes: bool = True
+) -> Table:
     """The summary's main figures. A column that says nothing about these cells is left out."""
-    figures = [_figures(result, intervals) for result in results]
+    figures = [_figures(result, intervals, sizes) for result in results]
     headings = list(dict.fromkeys(name for row in figures for name in row))
     headings.sort(key=lambda name: name == "state")
-    return _table(
+    return of_figures(
         results,
         names or axes.find_axes(results) or ["label"],
         headings,
         figures,
-        _time_note(results, intervals),
+        [_time_note(results, intervals)],
     )
 
 
@@ -123,7 +124,7 @@ def differences(comparison: Comparison, percentiles: Sequence[float]) -> Table:
         for pair in comparison.pairs
     ]
     note = f"Differences from {comparison.name}, with 95 % intervals."
-    return _table(results, names, list(figures[0]), figures, note)
+    return of_figures(results, names, list(figures[0]), figures, [note])
 
 
 def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
@@ -137,8 +138,12 @@ def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
         f"Differences of the median from {comparison.name}. The parts come from a model of the recorded "
         "flights, and add up if they are within 10 % or 1 ms of the measured whole."
     )
-    return _table(
-        results, list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)])), headings, figures, note
+    return of_figures(
+        results,
+        list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)])),
+        headings,
+        figures,
+        [note],
     )
 
 
@@ -174,26 +179,32 @@ def unsound(results: Sequence[Result]) -> Table:
     return Table("These cells have no valid figure.", ["cell", "state", "reason"], rows, 3)
 
 
-def _table(
+def of_figures(
     results: Sequence[Result],
     names: Sequence[str],
     headings: list[str],
     figures: list[dict[str, str]],
-    note: str,
+    notes: Sequence[str],
+    caption: str = "",
 ) -> Table:
+    """A row for each result: the columns `names`, any other condition that varies, and its figures."""
+    names = [*names, *axes.also_varying(results, names)]
     rows = [
-        [wording.value_text(result.columns[name]) for name in names]
+        [wording.entry(name, result.columns[name]) for name in names]
         + [row.get(name, wording.NOTHING) for name in headings]
         for result, row in zip(results, figures, strict=True)
     ]
     stepped = any(_STEP in text for row in figures for text in row.values())
-    notes = [note, *[_STEP_NOTE] * stepped]
     return Table(
-        axes.shared_settings(results), [*map(wording.heading, names), *headings], rows, len(names), notes
+        caption or axes.shared_settings(results),
+        [*map(wording.heading, names), *headings],
+        rows,
+        len(names),
+        [*notes, *[_STEP_NOTE] * stepped],
     )
 
 
-def _figures(result: Result, intervals: bool) -> dict[str, str]:
+def _figures(result: Result, intervals: bool, sizes: bool) -> dict[str, str]:
     row = {"n": f"{result.attempts:,}", "failed": f"{result.failed:,}"}
     for q in (50, 95):
         found = result.percentile(q)
@@ -210,14 +221,10 @@ def _figures(result: Result, intervals: bool) -> dict[str, str]:
     if result.cell.target:
         row["RTT seen (ms)"] = wording.number(result.rtt_ms)
     if found_rate := result.throughput:
-        repeats = found_rate["repeats_per_s"]
-        spread = f" ± {moments.stdev(repeats):,.0f}" if len(repeats) > 1 else ""
         caveat = wording.capacity_caveat(found_rate)
-        row["connections/s"] = f"{found_rate['connections_per_s']:,.0f}{spread}" + f" ({caveat})" * bool(
-            caveat
-        )
+        row["connections/s"] = wording.capacity(found_rate) + f" ({caveat})" * bool(caveat)
         row["server CPU (%)"] = f"{found_rate['server_cpu_pct']:.0f}"
-    for name, column in (("sent (B)", "bytes_sent"), ("received (B)", "bytes_received")) if intervals else ():
+    for name, column in (("sent (B)", "bytes_sent"), ("received (B)", "bytes_received")) if sizes else ():
         if result.has_figures and (median := result.gathered.median_count(column)) is not None:
             row[name] = f"{median:,.0f}"
     if not result.valid:

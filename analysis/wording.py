@@ -1,6 +1,7 @@
 """How columns, values and estimates are written for people."""
 
 import math
+import statistics as moments
 from collections.abc import Iterable, Mapping
 
 from pqtestbed.analysis.statistics import Estimate
@@ -53,6 +54,8 @@ _SELF_EVIDENT = {
     "congestion",
     "cipher",
 }
+# Elsewhere, None means that the column does not apply to the cell.
+_NONE_IS_A_VALUE = {"client_sig", "queue_packets", "client_device", "server_device"}
 
 
 def title(column: str) -> str:
@@ -74,10 +77,17 @@ def value_text(value: ColumnValue) -> str:
     return "unlimited" if math.isinf(value) else f"{value:,.10g}"
 
 
+def entry(column: str, value: ColumnValue) -> str:
+    """A value in a table, under its column's heading."""
+    return NOTHING if value is None and column not in _NONE_IS_A_VALUE else value_text(value)
+
+
 def setting(column: str, value: ColumnValue) -> str:
     """Such as "RTT 31.2 ms"."""
     if column in _SELF_EVIDENT:
         return "" if value is None else value_text(value)
+    if value is None and column not in _NONE_IS_A_VALUE:
+        return ""
     if column == "size_bytes" and isinstance(value, int):
         return f"page {size(value)}"
     unit = (
@@ -135,6 +145,12 @@ def change(estimate: Estimate, unit: str = "") -> str:
         return f"{'baseline ' * (estimate.value < 0)}{OVER_TIMEOUT} ({interval(estimate, unit, signed=True)})"
     value = f"{number(estimate.value, signed=True)} {unit}".rstrip()
     return f"{value} ({interval(estimate, signed=True)})"
+
+
+def capacity(found: Throughput) -> str:
+    repeats = found["repeats_per_s"]
+    spread = f" ± {moments.stdev(repeats):,.0f}" if len(repeats) > 1 else ""
+    return f"{found['connections_per_s']:,.0f}{spread}"
 
 
 def capacity_caveat(found: Throughput) -> str:

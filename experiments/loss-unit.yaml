@@ -7,7 +7,7 @@ mode: replay
 link:
   rtt: 31.2ms
   loss: [{from: 0%, to: 5%, step: 1%}, {from: 7.5%, to: 20%, step: 2.5%}]
-  loss_unit: [packet, aggregate]
+  loss_unit: [aggregate, packet]    # the first is the baseline of plots/effect.png
 tls:
   kex: [P-256, p256_efrodo640aes]
   sig: ecdsa-p256

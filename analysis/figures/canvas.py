@@ -113,7 +113,8 @@ def new_chart(
     above = [0.15 + _LINE_INCHES * max(_line_count(title or "") for title in row) for row in wrapped]
     height = legend_top + legend_inches + 0.1 + sum(above) + len(titles) * (height_inches + 0.55)
 
-    chart = Chart(figsize=(width, height), layout="none")
+    chart = Chart(figsize=(width, height))
+    chart.set_layout_engine("none")
     chart.text(0.15 / width, 1 - 0.12 / height, heading.title, va="top", size=12, weight="bold")
     chart.text(0.15 / width, 1 - 0.38 / height, subtitle, va="top", color=GREY)
     if legend:

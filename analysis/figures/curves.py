@@ -53,7 +53,9 @@ def percentiles(view: View, wanted: Sequence[float] = (50, 95)) -> Chart:
     return draw(view, view.time_name + view.against(), [measure(q) for q in wanted])
 
 
-def overhead(view: View, comparison: Comparison, wanted: Sequence[float] = (50, 95)) -> Chart:
+def overhead(
+    view: View, comparison: Comparison, wanted: Sequence[float], title: str = "Overhead over"
+) -> Chart:
     pairs: Mapping[Result, Pair] = {pair.result: pair for pair in comparison.pairs}
 
     def measure(q: float) -> Measure:
@@ -64,7 +66,7 @@ def overhead(view: View, comparison: Comparison, wanted: Sequence[float] = (50, 
             signed=True,
         )
 
-    return draw(view, f"Overhead over {comparison.name[:40]}", [measure(q) for q in wanted])
+    return draw(view, f"{title} {comparison.name[:40]}", [measure(q) for q in wanted])
 
 
 def stalls(view: View) -> Chart:
@@ -111,6 +113,8 @@ def _draw_lines(panel: Axes, whole: View, part: View, measure: Measure) -> None:
     if measure.signed:
         panel.axhline(0, color=GREY, linewidth=0.8)
     positions, lines = whole.positions(), part.lines()
+    # Too few samples give bands that fill the panel, and the lines must show through all of them.
+    alpha = min(0.16, 0.45 / len(lines))
     for index, line in enumerate(lines):
         look = line.line_style()
         shift = 0 if whole.numeric_x else 0.6 * ((index + 0.5) / len(lines) - 0.5)
@@ -120,15 +124,16 @@ def _draw_lines(panel: Axes, whole: View, part: View, measure: Measure) -> None:
         value, low, high = np.array([measure.estimate(r) if r.valid else UNKNOWN for r in ordered]).T
         low, high = np.clip(low, *limits), np.clip(high, *limits)
         if whole.numeric_x and len(x) > 2:
-            panel.fill_between(x, low, high, color=look.color, alpha=0.16, linewidth=0)
+            panel.fill_between(x, low, high, color=look.color, alpha=alpha, linewidth=0)
         else:
             panel.vlines(x, low, high, color=look.color, linewidth=1)
-        dense = {"markersize": 3.2} if len(x) > 12 else {}
+        dense: dict[str, Any] = {"markersize": 3.2} if len(x) > 12 else {}
         panel.plot(
             x, value, **look._replace(linestyle=look.linestyle if whole.numeric_x else "")._asdict(), **dense
         )
         for mark, (at, height) in _flagged(measure, placed, limits).items():
-            panel.plot(at, height, **_mark_style(mark, look) | ({"markersize": 6.5} if dense else {}))
+            smaller: dict[str, Any] = {"markersize": 6.5} if dense else {}
+            panel.plot(at, height, **_mark_style(mark, look) | smaller)
 
 
 def _draw_dots(panel: Axes, whole: View, part: View, measure: Measure) -> None:

@@ -7,14 +7,16 @@ from functools import partial
 from typing import Literal, get_args
 
 from pqtestbed.analysis import axes
-from pqtestbed.analysis.comparison import Comparison
+from pqtestbed.analysis.comparison import Comparison, of_setting
 from pqtestbed.analysis.figures import canvas, curves, flights, heatmap, spread, throughput
 from pqtestbed.analysis.figures.canvas import Chart
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.results import Result
 from pqtestbed.analysis.statistics import check_percentiles
 
-Kind = Literal["percentiles", "throughput", "overhead", "heatmap", "stalls", "fan", "distribution", "flights"]
+Kind = Literal[
+    "percentiles", "throughput", "overhead", "effect", "heatmap", "stalls", "fan", "distribution", "flights"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -53,7 +55,7 @@ def pages(
     workloads = axes.grouped(results, ["workload"])
     for (workload,), group in workloads.items():
         view = View.of(group, axes.choose_layout(group, choices.x, choices.panels, choices.lines))
-        prefix = f"{workload}-" if len(workloads) > 1 else ""
+        prefix = f"{workload}-" if len(workloads) > 1 and workload != "throughput" else ""
         for kind, drawings in _drawings(view, comparison, choices.percentiles, cut):
             found += _numbered(kind, prefix + kind, drawings)
     if suites := flights.one_for_each_suite(results):
@@ -96,6 +98,10 @@ def _drawings(
                 "heatmap",
                 [partial(heatmap.heatmap, view.only(share), comparison, loss, wanted) for share in shares],
             )
+    if effect := of_setting(view.results):
+        changed = view.only([pair.result for pair in effect.pairs])
+        draw = partial(curves.overhead, comparison=effect, wanted=wanted, title="Change from")
+        yield "effect", [partial(draw, part) for part in parts(changed, 8, lines)]
     if any(result.valid and result.stalled_share().value > 0 for result in view.results):
         yield "stalls", [partial(curves.stalls, part) for part in parts(view, 8, lines)]
     if view.layout.x:

@@ -19,9 +19,9 @@ def load_curves(view: View) -> Chart:
         (name + _caveats(line), handle)
         for line, (name, handle) in zip(view.lines(), view.legend(), strict=True)
     ]
-    legend.append(
-        ("the server's capacity, measured", Line2D([], [], color=GREY, marker="|", ms=12, mew=2, ls=""))
-    )
+    if any(r.valid and r.throughput and not wording.capacity_caveat(r.throughput) for r in view.results):
+        mark = Line2D([], [], color=GREY, marker="|", ms=12, mew=2, ls="")
+        legend.append(("the server's capacity, measured", mark))
     chart, panels = canvas.new_chart(
         view.heading("Latency against throughput", "Latency counts from each connection's scheduled start"),
         canvas.in_rows([part.panel_name() for part in view.panels()], 2),
@@ -59,4 +59,4 @@ def _caveats(line: View) -> str:
         if not (result.valid and result.throughput and result.throughput["limit"] == "server")
     ]
     some = "" if len(notes) == len(line.results) else "in part "
-    return f" ({some}{', '.join(dict.fromkeys(notes))})" if notes else ""
+    return f" ({some}{' or '.join(dict.fromkeys(notes))})" if notes else ""

@@ -9,6 +9,7 @@ from analysis.synthetic import add, attempts, cell, grid, store, sweep
 
 from pqtestbed.analysis import axes, comparison, load
 from pqtestbed.analysis.axes import Layout
+from pqtestbed.analysis.labels import labelled
 from pqtestbed.analysis.results import StoredRun
 from pqtestbed.errors import InputError
 from pqtestbed.model import Tcp, Workload
@@ -22,7 +23,7 @@ def medians(path, *arguments, **options):
 
 
 def results_of(path, cells):
-    return axes.labelled(StoredRun(store(path, {each: [1.0] for each in cells})).results)
+    return labelled(StoredRun(store(path, {each: [1.0] for each in cells})).results)
 
 
 def test_each_cell_meets_the_baseline_on_its_own_link(tmp_path):
@@ -88,13 +89,13 @@ def test_the_crossover_lies_between_the_last_and_the_first_sure_rate(tmp_path):
     big_ms = {0: 50, 1: 55, 2: 60, 3: 70, 4: 90}
     times = {cell(loss_pct=loss): 60 + NOISE for loss in big_ms}
     times |= {cell("X25519", loss_pct=loss): ms + NOISE for loss, ms in big_ms.items()}
-    results = axes.labelled(StoredRun(store(tmp_path, times)).results)
+    results = labelled(StoredRun(store(tmp_path, times)).results)
     (found,) = comparison.crossovers(results, [50], most_suites=2)
     assert (found.winner.cell.suite.kex, found.from_pct, found.to_pct) == ("P-256", 1, 3)
 
 
 def test_like_suites_never_cross(tmp_path):
-    results = axes.labelled(StoredRun(store(tmp_path, sweep(grid(["a", "b"], [30], range(12))))).results)
+    results = labelled(StoredRun(store(tmp_path, sweep(grid(["a", "b"], [30], range(12))))).results)
     assert comparison.crossovers(results, [50, 95], most_suites=2) == []
 
 

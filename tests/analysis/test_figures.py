@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from analysis.synthetic import SUITES, cell, grid, store, sweep, throughput
 
-from pqtestbed.analysis import axes, comparison, load
+from pqtestbed.analysis import comparison, load
 from pqtestbed.analysis.figures import gallery
+from pqtestbed.analysis.labels import labelled
 from pqtestbed.analysis.results import StoredRun
 from pqtestbed.errors import InputError
 from pqtestbed.model import Target, Tcp, Workload
@@ -108,7 +109,7 @@ GRIDS = {
             for rate in (None, 10**6)
             for name in ("bbr", "cubic")
         ],
-        "percentiles distribution",
+        "percentiles effect distribution",
     ),
 }
 
@@ -116,7 +117,7 @@ GRIDS = {
 @pytest.mark.parametrize("name", GRIDS)
 def test_every_text_of_every_figure_lies_on_its_page(tmp_path, name):
     cells, expected = GRIDS[name]
-    results = axes.labelled(StoredRun(store(tmp_path, sweep(cells, 30))).results)
+    results = labelled(StoredRun(store(tmp_path, sweep(cells, 30))).results)
     pages = gallery.pages(results, comparison.compare(results), gallery.Choices())
     assert [page.name for page in pages] == expected.split()
     for page in pages:
@@ -124,3 +125,22 @@ def test_every_text_of_every_figure_lies_on_its_page(tmp_path, name):
         extent, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
         assert 0 <= extent.x0 < extent.x1 <= width, page.name
         assert 0 <= extent.y0 < extent.y1 <= height, page.name
+
+
+def test_a_setting_shares_the_panel_and_gets_a_figure_of_its_effect(tmp_path):
+    extra_ms = {("P-256", "packet"): 1, ("p256_frodo640aes", "packet"): 50}
+    times = {
+        cell(kex, 30, loss, link={"loss_unit": unit}): np.full(
+            50, 100.0 + loss * extra_ms.get((kex, unit), 0)
+        )
+        for loss in (0, 1, 2)
+        for unit in ("aggregate", "packet")
+        for kex in ("P-256", "p256_frodo640aes")
+    }
+    run = load(store(tmp_path, times))
+    assert len(curves_of(run.plot(percentiles=[50]).axes[0])) == 4
+    figure = run.plot("effect", percentiles=[50])
+    assert figure.texts[0].get_text() == "Change from loss per aggregate"
+    _, classical, frodo = curves_of(figure.axes[0])
+    assert classical.get_ydata() == pytest.approx([0, 1, 2])
+    assert frodo.get_ydata() == pytest.approx([0, 50, 100])

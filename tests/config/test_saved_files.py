@@ -54,6 +54,10 @@ def test_a_name_stays_text(load, name):
     assert load(f"name: {name}").name == name
 
 
+def test_an_accent_is_the_same_however_it_is_stored(load):
+    assert load("name: cafe\u0301").name == "caf\u00e9"
+
+
 def test_anchors_and_merges(load):
     cells = load("link: [&base {rtt: 10ms, loss: 1%}, {loss: 2%, <<: *base}]").cells
     assert [(cell.link.rtt_ns, cell.link.loss_up_pct) for cell in cells] == [(10**7, 1), (10**7, 2)]

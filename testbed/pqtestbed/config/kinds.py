@@ -96,7 +96,8 @@ class Name:
     def parse(self, text: str, context: Context) -> str:
         if len(text) > limits.NAME_LENGTH:
             raise BadValue(f"is too long; the limit is {limits.NAME_LENGTH} characters")
-        return _one_line(text)
+        # Editors store accents in either of two ways, and a name must find its run again.
+        return unicodedata.normalize("NFC", _one_line(text))
 
     def schema(self) -> Schema:
         return {"type": ["string", "number"], "maxLength": limits.NAME_LENGTH}

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    limit = _limit(arguments.fail_over) if arguments.fail_over else None
+    limit = _limit(arguments.fail_over) if arguments.fail_over is not None else None
     source = _source(arguments)
     asked = _load(source)
     if any(cell.workload.kind == "throughput" for cell in asked.cells):
@@ -69,7 +69,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     with tempfile.TemporaryDirectory(prefix="pqtestbed-") as scratch:
         out = arguments.out or Path(scratch) / "run"
-        api.run(source, out=out, backend=arguments.backend)
+        api.run(source, out=out, backend=arguments.backend, report=bool(arguments.out))
         found = answer(out, suites, {cell.id for cell in asked.cells})
     exceeded = found.over(*limit) if limit else []
     if arguments.json:
