@@ -62,6 +62,8 @@ class Wiring:
         self._indexes = itertools.count(LOOPBACK + 1)
         _own(client, CLIENTS)
         _own(server, SERVERS)
+        # Until a namespace has some address, the kernel refuses every gateway in it.
+        _bring_up(middle, LOOPBACK)
 
     def join(
         self, near: Netlink, far: Netlink, *, mtu: int, aggregates: bool, tapped: bool = False
