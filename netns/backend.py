@@ -1,6 +1,7 @@
 """Finding out what this kernel can do, and choosing between netem and the userspace link."""
 
 import errno
+import functools
 from collections.abc import Iterable
 
 from pqtestbed.errors import HostError
@@ -37,14 +38,20 @@ def _beyond_netem(links: Iterable[Link]) -> str | None:
 
 def has_netem() -> bool:
     """Try it, since the kernel may load the module only when asked."""
-    with Namespaces(["trial"]) as namespaces, Netlink(namespaces["trial"]) as netlink:
-        try:
-            add_netem(Interface(netlink, LOOPBACK), Netem(), seed=0)
-        except Refused as refusal:
-            if refusal.errno not in (errno.ENOENT, errno.EOPNOTSUPP):
-                raise
-            return False
+    try:
+        _try_netem()
+    except Refused as refusal:
+        if refusal.errno not in (errno.ENOENT, errno.EOPNOTSUPP):
+            raise
+        return False
     return True
+
+
+# Only success is remembered: someone may load the module after a refusal.
+@functools.cache
+def _try_netem() -> None:
+    with Namespaces(["trial"]) as namespaces, Netlink(namespaces["trial"]) as netlink:
+        add_netem(Interface(netlink, LOOPBACK), Netem(), seed=0)
 
 
 def rehearse() -> bool:

@@ -19,6 +19,12 @@ from pqtestbed.toolchain import cache
 
 _QEMU = "qemu-system-x86_64"
 _PACKAGES = {_QEMU: "qemu-system-x86", "busybox": "busybox-static", "setpriv": "util-linux"}
+# Five-level paging and byte-wise string moves are slow to emulate.
+_CPU = "max,la57=off,erms=off,fsrm=off"
+# Emulation is slow enough without the defences against speculation and stale memory.
+_KERNEL_OPTIONS = (
+    "console=ttyS0 loglevel=1 panic=-1 mitigations=off init_on_alloc=0 nokaslr cryptomgr.notests"
+)
 _INHERITED = ("PATH", "PYTHONPATH", "HOME", "CI", "CC", "PQTESTBED_OPENSSL", "PQTESTBED_NGINX")
 
 _JOB = """\
@@ -96,21 +102,11 @@ def _boot(vmlinuz: Path, initramfs: Path, exchange: Path, timeout_s: float) -> N
 
     command = [
         *("setpriv", "--pdeathsig", "KILL", _QEMU),
-        *(
-            "-nodefaults",
-            "-no-user-config",
-            "-no-reboot",
-            "-nic",
-            "none",
-            "-display",
-            "none",
-            "-serial",
-            "stdio",
-        ),
-        *("-accel", "tcg", "-cpu", "max", "-m", "2G", "-icount", "shift=0,sleep=off", "-rtc", "clock=vm"),
+        *("-nodefaults", "-no-user-config", "-no-reboot"),
+        *("-nic", "none", "-display", "none", "-serial", "stdio"),
+        *("-accel", "tcg", "-cpu", _CPU, "-m", "2G", "-icount", "shift=0,sleep=off", "-rtc", "clock=vm"),
         *("-kernel", str(vmlinuz), "-initrd", str(initramfs)),
-        # Emulation is slow enough without the defences against speculation, and no KASLR boots sooner.
-        *("-append", "console=ttyS0 loglevel=1 panic=-1 mitigations=off nokaslr cryptomgr.notests"),
+        *("-append", _KERNEL_OPTIONS),
         *share("host", Path("/"), "readonly=on,multidevs=remap"),
         *share("exchange", exchange, "multidevs=remap"),
     ]
