@@ -17,13 +17,13 @@ enum kind { KIND_KEX, KIND_SIG };
 
 struct algorithm {
     const char *name;
-    enum kind kind;
     /* Finds the post-quantum scheme, when it is first used. NULL if that is one of OpenSSL's. */
     bool (*open)(const struct algorithm *algorithm, struct scheme *scheme);
     const char *source_name; /* what its source calls it */
     const char *library;     /* its adapter, if it has one */
     const char *classical;   /* a hybrid's other half, such as "p256" */
     const char *oid;
+    enum kind kind;
     unsigned code_point; /* 0 if TLS has no room for it */
     unsigned level;
     unsigned security_bits;

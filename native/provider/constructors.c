@@ -3,16 +3,16 @@
 #include "context.h"
 
 /* Applies `each` to 1000 to 1499. The leading 1 keeps the digits from being read as octal. */
-#define TEN(each, n)                                                                                         \
-    each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7) each(n##8)       \
-        each(n##9)
-#define HUNDRED(each, n)                                                                                     \
-    TEN(each, n##0)                                                                                          \
-    TEN(each, n##1)                                                                                          \
-    TEN(each, n##2) TEN(each, n##3) TEN(each, n##4) TEN(each, n##5) TEN(each, n##6) TEN(each, n##7)          \
-        TEN(each, n##8) TEN(each, n##9)
-#define EVERY_ROW(each)                                                                                      \
+// clang-format off
+#define TEN(each, n) \
+    each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) \
+    each(n##5) each(n##6) each(n##7) each(n##8) each(n##9)
+#define HUNDRED(each, n) \
+    TEN(each, n##0) TEN(each, n##1) TEN(each, n##2) TEN(each, n##3) TEN(each, n##4) \
+    TEN(each, n##5) TEN(each, n##6) TEN(each, n##7) TEN(each, n##8) TEN(each, n##9)
+#define EVERY_ROW(each) \
     HUNDRED(each, 10) HUNDRED(each, 11) HUNDRED(each, 12) HUNDRED(each, 13) HUNDRED(each, 14)
+// clang-format on
 _Static_assert(MAX_ALGORITHMS == 500, "EVERY_ROW must cover the table");
 
 #define DEFINE(n)                                                                                            \
