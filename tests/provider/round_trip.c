@@ -58,7 +58,8 @@ static void exchange(EVP_PKEY *key) {
     uint8_t *ciphertext = calloc(ciphertext_bytes + 1, 1);
     uint8_t sent[512] = {0};
     uint8_t received[sizeof sent] = {0};
-    CHECK(ciphertext != NULL && secret_bytes >= 16 && secret_bytes <= sizeof sent);
+    /* The shortest secret is that of Frodo's challenge set. */
+    CHECK(ciphertext != NULL && secret_bytes >= 8 && secret_bytes <= sizeof sent);
     CHECK(EVP_PKEY_encapsulate(context, ciphertext, &ciphertext_bytes, sent, &secret_bytes) == 1);
     CHECK(memcmp(sent, received, secret_bytes) != 0);
     CHECK(decapsulate(key, received, secret_bytes, ciphertext, ciphertext_bytes));
@@ -73,6 +74,7 @@ static void exchange(EVP_PKEY *key) {
     CHECK(!decapsulate(key, received, secret_bytes, ciphertext, ciphertext_bytes) ||
           memcmp(sent, received, secret_bytes) != 0);
     printf("{\"public_key_bytes\": %zu, \"output_bytes\": %zu}\n", share_bytes, ciphertext_bytes);
+    free(ciphertext);
 }
 
 static const uint8_t message[] = "a message";
@@ -122,6 +124,7 @@ static void sign(EVP_PKEY *generated) {
     CHECK(!verifies_with_changed_byte(peer, signature, length, 20));
     CHECK(!verifies_with_changed_byte(peer, signature, length, post_quantum_at + 24));
     printf("{\"public_key_bytes\": %d, \"output_bytes\": %zu}\n", public_key_bytes, longest);
+    free(signature);
 }
 
 int main(int argc, char **argv) {
