@@ -1,18 +1,21 @@
 """What loading every algorithm costs a P-256 handshake between s_timer and nginx.
 
-One pair runs OpenSSL alone. The other has our provider with its whole table, and has used a scheme of
-each source, so that their code is loaded too. They take turns on one CPU, over loopback, where there is
-no network time to hide a difference.
+In one pair, both sides have an empty provider in place of ours. The other has ours with its whole table,
+and has used a scheme of each source, so that their code is loaded too. They take turns on one CPU, over
+loopback, where there is no network time to hide a difference.
 """
 
 import contextlib
+import dataclasses
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from provider.stand import stand
+from support import ROOT
 
 from pqtestbed import algorithms, toolchain
 from pqtestbed.model import Suite
@@ -27,6 +30,22 @@ ONE_OF_EACH_SOURCE = [
 ]
 
 
+def with_empty_provider(tools, prefix):
+    """s_timer has the provider built in, so it is compiled again, with the product's optimisation."""
+    bare = dataclasses.replace(tools, prefix=prefix, provider=prefix / "empty.so")
+    bare.program("s_timer").parent.mkdir()
+    openssl = tools.openssl_prefix
+    compile_with_it = ["cc", "-O3", f"-I{openssl}/include", Path(__file__).with_name("empty_provider.c")]
+    subprocess.run([*compile_with_it, "-shared", "-fPIC", "-o", bare.provider], check=True)
+    timer = [
+        *("-D_GNU_SOURCE", "-Dpqtestbed_provider_init=OSSL_provider_init", f"-I{ROOT}/native/provider"),
+        *sorted(ROOT.glob("clients/s_timer/*.c")),
+        *(f"-L{openssl}/lib", f"-Wl,-rpath,{openssl}/lib", "-lssl", "-lcrypto", "-lm"),
+    ]
+    subprocess.run([*compile_with_it, *timer, "-o", bare.program("s_timer")], check=True)
+    return bare
+
+
 def handshake_us(attempt, suite):
     row = attempt(suite)
     if row.outcome != "ok":
@@ -39,10 +58,8 @@ def main():
     cpus = {max(os.sched_getaffinity(0))}
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        no_provider = {"OPENSSL_CONF": os.devnull}
-        plain = stack.enter_context(
-            stand(tools, [P256], directory / "plain", environment=no_provider, cpus=cpus)
-        )
+        bare = with_empty_provider(tools, directory)
+        plain = stack.enter_context(stand(bare, [P256], directory / "plain", cpus=cpus))
         loaded = stack.enter_context(stand(tools, [P256, *ONE_OF_EACH_SOURCE], directory / "all", cpus=cpus))
         for suite in ONE_OF_EACH_SOURCE:
             handshake_us(loaded, suite)

@@ -15,29 +15,18 @@ TIMEOUT_NS = 300 * NS_PER_S
 
 
 @contextlib.contextmanager
-def stand(toolchain, suites, directory, *, environment=None, other_groups=(), cpus=None):
-    """Gives a function that makes one attempt with a suite. `environment` overrides that of both sides."""
+def stand(toolchain, suites, directory, *, cpus=None):
+    """Gives a function that makes one attempt with a suite."""
     directory.mkdir(exist_ok=True)
-    environment = environment or {}
     first_port = free_ports(len(suites))
     sites = [
-        Site(
-            suite, issue_credentials(toolchain, suite, directory / "keys"), first_port + number, other_groups
-        )
+        Site(suite, issue_credentials(toolchain, suite, directory / "keys"), first_port + number)
         for number, suite in enumerate(suites)
     ]
     conf = write_openssl_conf(toolchain, directory / "client.cnf", builtin=True)
-    client_environment = {**toolchain.environment(), "OPENSSL_CONF": str(conf), **environment}
+    client_environment = {**toolchain.environment(), "OPENSSL_CONF": str(conf)}
     with (
-        Nginx(
-            toolchain,
-            sites,
-            directory / "nginx",
-            page_sizes=[1],
-            address=LOOPBACK,
-            environment=environment,
-            cpus=cpus,
-        ),
+        Nginx(toolchain, sites, directory / "nginx", page_sizes=[1], address=LOOPBACK, cpus=cpus),
         Timer(toolchain, client_environment, cpus=cpus) as timer,
     ):
         for site in sites:
