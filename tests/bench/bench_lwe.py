@@ -46,12 +46,12 @@ def ours(times_us):
     }
 
 
-def against_liboqs(times_us, target):
+def against_liboqs(times_us, expansion, target):
     theirs_us, aes = min((times_us.peer0, "own"), (times_us.peer1, "OpenSSL"))
     ratio = theirs_us / times_us.ours
     return {
         "liboqs": f"{theirs_us:,.0f}",
-        "Its AES": aes,
+        "Its AES": aes if expansion == "AES" else "",
         "Ratio": f"{ratio:.2f}",
         "Target": f"{target} {'met' if ratio >= target else 'MISSED'}",
     }
@@ -64,7 +64,8 @@ def rows(program, backend):
         libraries = [peers.liboqs(march), peers.liboqs(march, toolchain.ensure().openssl_prefix)]
     for scheme in FRODOKEM:
         times_us = measure(program, backend, scheme, libraries)
-        comparison = against_liboqs(times_us, targets[scheme.split("-")[-1]]) if libraries else {}
+        expansion = scheme.split("-")[-1]
+        comparison = against_liboqs(times_us, expansion, targets[expansion]) if libraries else {}
         yield {"Back end": backend, "Scheme": scheme} | ours(times_us) | comparison
     for scheme in FRODO2016:
         yield {"Back end": backend, "Scheme": scheme} | ours(measure(program, backend, scheme))
