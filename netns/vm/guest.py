@@ -23,7 +23,9 @@ _PACKAGES = {_QEMU: "qemu-system-x86", "busybox": "busybox-static", "setpriv": "
 _CPU = "max,la57=off,erms=off,fsrm=off"
 # Emulation is slow enough without the defences against speculation and stale memory.
 _KERNEL_OPTIONS = (
-    "console=ttyS0 loglevel=1 panic=-1 mitigations=off init_on_alloc=0 nokaslr cryptomgr.notests"
+    "console=ttyS0 loglevel=1 panic=-1 mitigations=off init_on_alloc=0 "
+    # At the same addresses, a program that runs again need not be translated again.
+    "nokaslr norandmaps cryptomgr.notests"
 )
 _INHERITED = ("PATH", "PYTHONPATH", "HOME", "CI", "CC", "PQTESTBED_OPENSSL", "PQTESTBED_NGINX")
 
@@ -33,7 +35,8 @@ $busybox stty -onlcr
 for path in {warm}; do
     $busybox find -L "$path" -type f -exec $busybox cat {{}} + >/dev/null
 done
-cd {directory} && $busybox env -i {environment} {command} </dev/null
+# busybox's own env would run its applets in place of the host's programs.
+cd {directory} && /usr/bin/env -i {environment} {command} </dev/null
 status=$?
 if [ -d {keep} ]; then
     $busybox cp -R {keep} /.vm/exchange/kept || status=1
