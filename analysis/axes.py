@@ -90,10 +90,12 @@ def settings_among(names: Iterable[str]) -> list[str]:
 
 def also_varying(results: Sequence[Result], names: Sequence[str]) -> list[str]:
     """Conditions that change along with the axes in `names`, as a profile's RTT does."""
+    # An imported file does not say how it was measured, so its cells hold defaults.
+    known = [result for result in results if result.cell.mode != "imported"]
     return [
         name
-        for name in shown_columns([result.cell for result in results])
-        if name not in (*names, *SUITE_COLUMNS, "cell") and len(set(values_of(results, name))) > 1
+        for name in shown_columns([result.cell for result in known])
+        if name not in (*names, *SUITE_COLUMNS, "cell") and len(values_of(known, name)) > 1
     ]
 
 

@@ -99,6 +99,8 @@ def _verdict(pairs: Sequence[Pair], q: float, conditions: Sequence[str]) -> str:
     shown = [pair for pair in pairs if pair.difference(q).shown or len(pairs) == 1]
     if not shown or math.isnan(shown[0].difference(q).ms.value):
         return opening
+    if 20 * len(shown) <= len(pairs):
+        return f"{opening} Chance alone could give that many."
     # The interval's near end picks it, so that a wild estimate does not win.
     most = max(shown, key=lambda pair: max(pair.difference(q).ms.low, -pair.difference(q).ms.high))
     found = most.difference(q)
@@ -106,8 +108,6 @@ def _verdict(pairs: Sequence[Pair], q: float, conditions: Sequence[str]) -> str:
     if math.isfinite(found.pct.value):
         amount += f", or {wording.number(found.pct.value, signed=True)} %"
     lead = "The clearest difference is" if len(pairs) > 1 else "The difference is"
-    if 20 * len(shown) <= len(pairs):
-        opening += " Chance alone could give that many."
     step = "; it sits on a retransmission step" * most.on_step(q)
     return f"{opening} {lead} {amount}{_where(most.result, conditions)}{step}."
 

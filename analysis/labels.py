@@ -8,7 +8,7 @@ from pqtestbed.analysis import wording
 from pqtestbed.analysis.results import Result
 from pqtestbed.model import ColumnValue, Suite
 
-# Imported results carry the RTT that was measured, and ours the one that was set.
+# Imported results carry the RTT that was measured, and ours the one that was set, which is shown.
 _SAME_RTT_MS = 0.3
 _AMOUNTS = ("scts", "padding")
 
@@ -18,7 +18,7 @@ def labelled(results: Sequence[Result]) -> list[Result]:
     labels = _suite_labels({result.cell.suite for result in results})
     has_profiles = any(result.cell.link.profile for result in results)
     runs_by_rtt: dict[float, set[ColumnValue]] = defaultdict(set)
-    for result in results:
+    for result in sorted(results, key=lambda result: result.cell.mode == "imported"):
         if result.cell.target is None:
             runs_by_rtt[result.rtt_ms].add(result.columns["run"])
     copies = []

@@ -106,7 +106,7 @@ def overview(
     """The summary's main figures. A column that says nothing about these cells is left out."""
     figures = [_figures(result, intervals, sizes) for result in results]
     headings = list(dict.fromkeys(name for row in figures for name in row))
-    headings.sort(key=lambda name: name == "state")
+    headings.sort(key=lambda name: (name not in ("n", "failed"), name == "state"))
     return of_figures(
         results,
         names or axes.find_axes(results) or ["label"],
@@ -205,7 +205,8 @@ def of_figures(
 
 
 def _figures(result: Result, intervals: bool, sizes: bool) -> dict[str, str]:
-    row = {"n": f"{result.attempts:,}", "failed": f"{result.failed:,}"}
+    counts = {"n": f"{result.attempts:,}", "failed": f"{result.failed:,}"}
+    row = {} if "percentiles" in result.entry else counts
     for q in (50, 95):
         found = result.percentile(q)
         text = wording.time(found.value) + _STEP * result.on_step(q)

@@ -97,7 +97,7 @@ def setting(column: str, value: ColumnValue) -> str:
 
 
 def settings(columns: Mapping[str, ColumnValue], names: Iterable[str]) -> str:
-    return ", ".join(filter(None, (setting(name, columns[name]) for name in names)))
+    return ", ".join(filter(None, dict.fromkeys(setting(name, columns[name]) for name in names)))
 
 
 def size(count_bytes: float) -> str:
