@@ -2,12 +2,14 @@
 
 In one pair, both sides have an empty provider in place of ours. The other has ours with its whole table,
 and has used a scheme of each source, so that their code is loaded too. They take turns on one CPU, over
-loopback, where there is no network time to hide a difference.
+loopback, where there is no network time to hide a difference. Two starts of the same programs can differ
+by 5 %, so both pairs are started many times.
 """
 
-import contextlib
 import dataclasses
+import math
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -21,7 +23,7 @@ from pqtestbed import algorithms, toolchain
 from pqtestbed.model import Suite
 
 TARGET_PCT = 5.0
-WARM_UP, ROUNDS = 200, 4000
+STARTS, WARM_UP, ROUNDS = 20, 30, 200
 P256 = Suite("P-256")
 ONE_OF_EACH_SOURCE = [
     Suite("p256_frodo640aes", ("p256_mldsa44",)),
@@ -53,26 +55,40 @@ def handshake_us(attempt, suite):
     return (row.handshake_ns - row.started_ns) / 1000
 
 
-def main():
-    tools = toolchain.ensure({name for suite in ONE_OF_EACH_SOURCE for name in suite.algorithms})
+def medians_us(bare, tools, directory):
+    """Of one start of each pair."""
     cpus = {max(os.sched_getaffinity(0))}
-    with contextlib.ExitStack() as stack:
-        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        bare = with_empty_provider(tools, directory)
-        plain = stack.enter_context(stand(bare, [P256], directory / "plain", cpus=cpus))
-        loaded = stack.enter_context(stand(tools, [P256, *ONE_OF_EACH_SOURCE], directory / "all", cpus=cpus))
+    with (
+        stand(bare, [P256], directory / "plain", cpus=cpus) as plain,
+        stand(tools, [P256, *ONE_OF_EACH_SOURCE], directory / "loaded", cpus=cpus) as loaded,
+    ):
         for suite in ONE_OF_EACH_SOURCE:
             handshake_us(loaded, suite)
-        pairs = [(handshake_us(plain, P256), handshake_us(loaded, P256)) for _ in range(WARM_UP + ROUNDS)]
+        times = {plain: [], loaded: []}
+        for _ in range(WARM_UP + ROUNDS):
+            for pair in random.sample([plain, loaded], 2):
+                times[pair].append(handshake_us(pair, P256))
+    return [statistics.median(each[WARM_UP:]) for each in times.values()]
 
-    plain_us, loaded_us = map(statistics.median, zip(*pairs[WARM_UP:], strict=True))
-    slower_pct = 100 * (loaded_us / plain_us - 1)
+
+def main():
+    tools = toolchain.ensure({name for suite in ONE_OF_EACH_SOURCE for name in suite.algorithms})
+    with tempfile.TemporaryDirectory() as directory:
+        bare = with_empty_provider(tools, Path(directory))
+        starts = [medians_us(bare, tools, Path(directory)) for _ in range(STARTS)]
+
+    plain_us, loaded_us = map(statistics.mean, zip(*starts, strict=True))
+    slower = [100 * (loaded / plain - 1) for plain, loaded in starts]
+    slower_pct, error_pct = statistics.mean(slower), statistics.stdev(slower) / math.sqrt(STARTS)
     added = sum(algorithm.needs_provider for algorithm in algorithms.all_algorithms())
-    print(f"P-256 handshake, median of {ROUNDS}")
-    print(f"{'OpenSSL alone':32}{plain_us:7.0f} us")
-    print(f"{f'with our {added} algorithms':32}{loaded_us:7.0f} us")
     verdict = "met" if slower_pct <= TARGET_PCT else "MISSED"
-    print(f"{'slower by':32}{slower_pct:7.1f} %   target {TARGET_PCT:.0f} %  {verdict}")
+    print(f"P-256 handshake: the median of {ROUNDS}, averaged over {STARTS} starts")
+    print(f"{'OpenSSL alone':28}{plain_us:7.0f} us")
+    print(f"{f'with our {added} algorithms':28}{loaded_us:7.0f} us")
+    print(
+        f"{'slower by':28}{slower_pct:7.1f} %   standard error {error_pct:.1f}   "
+        f"target {TARGET_PCT:.0f} %  {verdict}"
+    )
 
 
 if __name__ == "__main__":
