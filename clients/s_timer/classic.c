@@ -4,6 +4,7 @@
 #include "loop.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static int64_t succeeded, failed;
 
@@ -34,7 +35,19 @@ static int64_t positive(const char *text) {
     return number;
 }
 
-int run_classic(const char *group, const char *count) {
+/* pq-tls-benchmark has two timers. One takes a key exchange, and the other the server's signature. */
+static const char *choose_group(const char *algorithm) {
+    /* OpenSSL would read these as a list, and the times would be of whichever group the server chose. */
+    if (strpbrk(algorithm, ":/*?") != NULL || strcasecmp(algorithm, "DEFAULT") == 0) {
+        die_of_input("not the name of one algorithm", algorithm);
+    }
+    const char *signature = getenv("PQTESTBED_SIG");
+    return signature != NULL && strcasecmp(algorithm, signature) == 0 ? setting("PQTESTBED_GROUP")
+                                                                      : algorithm;
+}
+
+int run_classic(const char *algorithm, const char *count) {
+    const char *group = choose_group(algorithm);
     int64_t wanted = positive(count);
     struct attempt_plan plan = {
         .kind = LIVE,

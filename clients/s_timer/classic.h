@@ -2,6 +2,6 @@
 #ifndef S_TIMER_CLASSIC_H
 #define S_TIMER_CLASSIC_H
 
-int run_classic(const char *group, const char *count);
+int run_classic(const char *algorithm, const char *count);
 
 #endif

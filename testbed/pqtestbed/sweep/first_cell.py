@@ -11,6 +11,7 @@ from pqtestbed.errors import InputError
 from pqtestbed.model import NS_PER_S, SERVER_NAME, Cell, Experiment
 from pqtestbed.netns import Network, choose_backend
 from pqtestbed.server import Nginx, Site
+from pqtestbed.server.names import tls_name
 from pqtestbed.sweep.job import RequestedBackend
 from pqtestbed.sweep.workshop import Workshop, fits_tls
 
@@ -60,6 +61,8 @@ def _environment(workshop: Workshop, cell: Cell, host: str) -> dict[str, str]:
         "PQTESTBED_CA": options.ca_file,
         "PQTESTBED_SERVER_NAME": SERVER_NAME,
         "PQTESTBED_TIMEOUT_NS": cell.timeout_ns,
+        "PQTESTBED_GROUP": tls_name(cell.suite.kex),
+        "PQTESTBED_SIG": cell.suite.chain[-1],
         "PQTESTBED_SIGALGS": options.sigalgs,
         "PQTESTBED_CIPHER": options.cipher,
         "PQTESTBED_CLIENT_CHAIN": options.client_chain_file,
