@@ -17,7 +17,7 @@ from pqtestbed.server.names import tls_name
 
 class Workshop:
     def __init__(self, cells: Iterable[Cell], providers: Sequence[str] = ()) -> None:
-        names = {name for cell in cells for name in _names_to_build(cell.suite)}
+        names = {name for cell in cells for name in names_to_build(cell.suite)}
         self.toolchain = toolchain.ensure(sorted(names))
         self.providers = providers
         self.directory = Path(tempfile.mkdtemp(prefix="pqtestbed-"))
@@ -101,7 +101,7 @@ def fits_tls(name: str) -> bool:
     return algorithm is None or algorithm.tls
 
 
-def _names_to_build(suite: Suite) -> set[str]:
+def names_to_build(suite: Suite) -> set[str]:
     """A suite that TLS has no room for is refused from the table, without building anything."""
     in_handshake = (suite.kex, suite.first_share or suite.kex, suite.chain[-1], *suite.client_chain[-1:])
     return suite.algorithms if all(map(fits_tls, in_handshake)) else set()

@@ -10,6 +10,7 @@ from pqtestbed.toolchain import adapters, cache, conda, native
 from pqtestbed.toolchain.openssl import TlsStack
 
 _COMPILER = "aarch64-linux-gnu-gcc"
+# The channel offered no 3.5 for this platform when this was pinned.
 _OPENSSL_PIN = "openssl ==3.6.5"
 _OPENSSL_LIBRARIES = ("libcrypto.so.3", "libssl.so.3")
 # liboqs would otherwise tune for the CPU that builds it.

@@ -43,6 +43,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed import toolchain
     from pqtestbed.config import load_experiment
     from pqtestbed.server.standalone import serve, suites_of
+    from pqtestbed.sweep.workshop import names_to_build
 
     address, port = _parse_listen(arguments.listen)
     if not 1 <= arguments.workers <= 1024:
@@ -58,7 +59,7 @@ def execute(arguments: argparse.Namespace) -> int:
             signal.signal(stop, _terminate)
     refusals: dict[int, str] = {}
     try:
-        tools = toolchain.ensure({name for suite in suites for name in suite.algorithms})
+        tools = toolchain.ensure({name for suite in suites for name in names_to_build(suite)})
         with serve(tools, experiment, address, port, arguments.bundle, arguments.workers) as (
             nginx,
             refusals,
