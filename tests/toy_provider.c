@@ -68,6 +68,8 @@ static const OSSL_DISPATCH keys[] = {
     ENTRY(KEYMGMT_FREE, agree),
     ENTRY(KEYMGMT_HAS, agree),
     ENTRY(KEYMGMT_GEN_INIT, make),
+    ENTRY(KEYMGMT_GEN_SET_PARAMS, agree),
+    ENTRY(KEYMGMT_GEN_SETTABLE_PARAMS, no_params),
     ENTRY(KEYMGMT_GEN, make),
     ENTRY(KEYMGMT_GEN_CLEANUP, agree),
     ENTRY(KEYMGMT_GET_PARAMS, get_params),
@@ -97,9 +99,36 @@ static const OSSL_ALGORITHM *query(void *provider, int operation, int *no_cache)
     return operation == OSSL_OP_KEYMGMT ? key_types : operation == OSSL_OP_KEM ? kems : NULL;
 }
 
+static int offer_group(char *name, unsigned code_point, OSSL_CALLBACK *callback, void *argument) {
+    unsigned security_bits = 128, is_kem = 1;
+    int tls_1_3 = 0x0304, no_limit = 0, never = -1;
+    const OSSL_PARAM group[] = {
+        OSSL_PARAM_utf8_string(OSSL_CAPABILITY_TLS_GROUP_NAME, name, strlen(name)),
+        OSSL_PARAM_utf8_string(OSSL_CAPABILITY_TLS_GROUP_NAME_INTERNAL, name, strlen(name)),
+        OSSL_PARAM_utf8_string(OSSL_CAPABILITY_TLS_GROUP_ALG, name, strlen(name)),
+        OSSL_PARAM_uint(OSSL_CAPABILITY_TLS_GROUP_ID, &code_point),
+        OSSL_PARAM_uint(OSSL_CAPABILITY_TLS_GROUP_SECURITY_BITS, &security_bits),
+        OSSL_PARAM_uint(OSSL_CAPABILITY_TLS_GROUP_IS_KEM, &is_kem),
+        OSSL_PARAM_int(OSSL_CAPABILITY_TLS_GROUP_MIN_TLS, &tls_1_3),
+        OSSL_PARAM_int(OSSL_CAPABILITY_TLS_GROUP_MAX_TLS, &no_limit),
+        OSSL_PARAM_int(OSSL_CAPABILITY_TLS_GROUP_MIN_DTLS, &never),
+        OSSL_PARAM_int(OSSL_CAPABILITY_TLS_GROUP_MAX_DTLS, &never),
+        OSSL_PARAM_END,
+    };
+    return callback(group, argument);
+}
+
+static int get_capabilities(void *provider, const char *capability, OSSL_CALLBACK *callback, void *argument) {
+    (void)provider;
+    return strcmp(capability, "TLS-GROUP") != 0 || (offer_group("toykem", 0x7e00, callback, argument) &&
+                                                    offer_group("faultykem", 0x7e01, callback, argument));
+}
+
 int OSSL_provider_init(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in, const OSSL_DISPATCH **out,
                        void **provider) {
-    static const OSSL_DISPATCH functions[] = {ENTRY(PROVIDER_QUERY_OPERATION, query), OSSL_DISPATCH_END};
+    static const OSSL_DISPATCH functions[] = {ENTRY(PROVIDER_QUERY_OPERATION, query),
+                                              ENTRY(PROVIDER_GET_CAPABILITIES, get_capabilities),
+                                              OSSL_DISPATCH_END};
     (void)handle;
     (void)in;
     *out = functions;

@@ -1,0 +1,91 @@
+"""Page fetches, live and in replay."""
+
+import pytest
+from support import pqtestbed
+
+pytestmark = pytest.mark.namespaces
+
+RTT_MS = 100
+SIZES = [1, 1000, 30_000, 10_000_000]
+MODES = ["live", "replay"]
+
+
+@pytest.fixture(scope="module")
+def pages(measure):
+    workload = {"kind": "fetch", "size": [f"{size}B" for size in SIZES]}
+    return measure(link={"rtt": f"{RTT_MS}ms"}, mode=MODES, workload=workload, samples=6, report=True)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("size", SIZES)
+def test_a_fetch_has_its_times_in_order(pages, size, mode):
+    rows = pages.samples(size_bytes=size, mode=mode)
+    assert list(rows["outcome"]) == ["ok"] * 6
+    assert (rows["handshake_ms"] < rows["first_byte_ms"]).all()
+    assert (rows["first_byte_ms"] <= rows["total_ms"]).all()
+    assert rows["handshake_ms"].min() // RTT_MS == 2
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("size", SIZES)
+def test_the_whole_page_is_sent(pages, size, mode):
+    reply = pages.recording(size_bytes=size, mode=mode)["flights"][-1]
+    assert size < reply["bytes"] < 1.002 * size + 400  # with HTTP's head and TLS's records
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("size", "round_trips"), [(1, 3), (1000, 3), (30_000, 4)])
+def test_round_trips(pages, size, round_trips, mode):
+    assert pages.fastest("total_ms", size_bytes=size, mode=mode) // RTT_MS == round_trips
+
+
+def test_replay_takes_as_long_as_live_for_the_largest_page(pages):
+    live, replay = (pages.fastest("total_ms", size_bytes=SIZES[-1], mode=mode) for mode in MODES)
+    assert live > 10 * RTT_MS  # slow start doubles 14 kB nine times
+    assert replay == pytest.approx(live, rel=0.3)
+
+
+def test_the_summary_describes_the_last_byte(pages):
+    summary = pages.run.summary()
+    assert (summary[summary["size_bytes"] == SIZES[-1]]["p50_ms"] > 10 * RTT_MS).all()
+
+
+@pytest.mark.parametrize("mode", ["live", pytest.param("replay", marks=pytest.mark.exhaustive)])
+def test_a_megabyte_on_cable_takes_as_long_as_with_curl(measure, mode):
+    ours = measure(
+        link="cable",
+        mode=mode,
+        workload={"kind": "fetch", "size": "1000kB"},
+        tls={"kex": "X25519"},
+        samples=4,
+    )
+    curl = (
+        'curl -q --silent --fail --noproxy "*" --cacert "$PQTESTBED_CA" --output /dev/null '
+        '--write-out "%{size_download} %{time_total}\\n" "https://$PQTESTBED_HOST:$PQTESTBED_PORT/1000000"'
+    )
+    experiment = ours.directory.with_name("experiment.yaml")
+    done = pqtestbed("exec", experiment, "--", "sh", "-c", f"for _ in 1 2; do {curl} || exit; done")
+    assert done.returncode == 0, done.stderr
+    sizes, seconds = zip(*(map(float, line.split()) for line in done.stdout.splitlines()), strict=True)
+    assert sizes == (1e6,) * 2
+    assert ours.fastest("total_ms") == pytest.approx(1000 * min(seconds), rel=0.1)
+
+
+def test_sikes_cost_falls_with_page_size_and_distance(measure):
+    # 60 kB lies well between two steps of slow start, so it always takes five round trips.
+    fetches = measure(
+        link=["dc-near", "dc-far"],
+        mode="replay",
+        tls={"kex": ["P-256", "p256_sikep434"]},
+        workload={"kind": "fetch", "size": ["1kB", "60kB"]},
+        samples=15,
+    )
+
+    def cost(profile, size):
+        cell = {"profile": profile, "size_bytes": size}
+        return fetches.fastest("total_ms", kex="p256_sikep434", **cell) / fetches.fastest(
+            "total_ms", kex="P-256", **cell
+        )
+
+    assert cost("dc-near", 1000) > cost("dc-near", 60_000) > cost("dc-far", 60_000)
+    assert cost("dc-near", 1000) > cost("dc-far", 1000) > cost("dc-far", 60_000)
