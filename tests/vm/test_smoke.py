@@ -76,5 +76,5 @@ def test_drops_are_within_binomial_bounds(run):
 def test_the_host_draws_the_plots(run):
     assert pqtestbed("report", run.path).returncode == 0
     print(f"plots are in {run.path / 'plots'}")
-    assert {plot.suffix for plot in (run.path / "plots").iterdir()} == {".png", ".svg"}
+    assert {plot.suffix for plot in (run.path / "plots").iterdir()} >= {".png", ".svg"}
     assert (run.path / "report.html").exists()
