@@ -9,6 +9,7 @@ from pqtestbed.model import Tcp
 from pqtestbed.netns.namespaces import Namespace
 from pqtestbed.store.manifest import Check
 
+_LISTEN_BACKLOG = "core/somaxconn"
 _LINEAR_TIMEOUTS = "ipv4/tcp_syn_linear_timeouts"
 
 # A new namespace takes these over from the host.
@@ -18,7 +19,6 @@ _ANY_NAMESPACE = {
     "ipv4/conf/default/forwarding": "0",
 }
 _END = {
-    "core/somaxconn": "65535",
     "ipv4/tcp_max_syn_backlog": "262144",
     "ipv4/tcp_syncookies": "0",
     "ipv4/ip_local_port_range": "1024 65535",
@@ -59,6 +59,9 @@ def configure_end(namespace: Namespace, tcp: Tcp) -> None:
     _disable_ipv6(namespace)
     _write(namespace, {**_ANY_NAMESPACE, **_END, "ipv4/tcp_no_metrics_save": str(int(not tcp.metrics_cache))})
     _write(namespace, {"ipv4/ping_group_range": f"{os.getegid()} {os.getegid()}"})
+    # Older kernels hide this from a user namespace. It is 4,096 there, and `check_stack` sees an overflow.
+    if _read(namespace, _LISTEN_BACKLOG) is not None:
+        _write(namespace, {_LISTEN_BACKLOG: "65535"})
     if _read(namespace, _LINEAR_TIMEOUTS) is not None:
         _write(namespace, {_LINEAR_TIMEOUTS: "4" if tcp.syn_backoff == "linear" else "0"})
     elif tcp.syn_backoff == "linear":
@@ -69,7 +72,8 @@ def configure_end(namespace: Namespace, tcp: Tcp) -> None:
 
 
 def read_sysctls(namespace: Namespace) -> dict[str, str]:
-    names = [*_END, "ipv4/tcp_no_metrics_save", _LINEAR_TIMEOUTS, *(f"ipv4/{name}" for name in _RECORDED)]
+    names = [*_END, _LISTEN_BACKLOG, "ipv4/tcp_no_metrics_save", _LINEAR_TIMEOUTS]
+    names += [f"ipv4/{name}" for name in _RECORDED]
     values = {"net." + name.replace("/", "."): _read(namespace, name) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 
