@@ -28,6 +28,10 @@ enum {
     LONGEST_FRAME = 16384,
     // How long the rings may go unread while traffic flows.
     LONGEST_NAP_NS = 1000000,
+    // Waking costs more than forwarding a frame does. So in dense traffic wake-ups are this far apart, and
+    // frames leave in batches, at most this late. The credit keeps a lone flight's frames punctual.
+    WAKE_SPACING_NS = 100000,
+    WAKE_CREDIT_NS = 20 * WAKE_SPACING_NS,
     // Frames taken from a ring before those that are due get their turn.
     RECEIVE_BATCH = 256,
 };
@@ -44,6 +48,7 @@ struct link {
     struct shared *shared;
     int64_t nap_ns;
     int64_t emptied_ns; // When the rings were last seen empty.
+    int64_t rested_ns;  // No nap ends before this.
 };
 
 static int64_t clock_ns(clockid_t clock) {
@@ -174,11 +179,23 @@ static struct timespec as_timespec(int64_t ns) {
     return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
 }
 
+// Counts one more wake-up. Returns whether they come so fast that it must wait for `rested_ns`.
+static bool needs_rest(struct link *link) {
+    if (link->nap_ns < WAKE_SPACING_NS) {
+        return false; // A lane with next to no delay has none to hide the wait in.
+    }
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    int64_t oldest_ns = now_ns - WAKE_CREDIT_NS;
+    link->rested_ns = (link->rested_ns > oldest_ns ? link->rested_ns : oldest_ns) + WAKE_SPACING_NS;
+    return link->rested_ns > now_ns;
+}
+
 // Sleeps through arrivals. They are stamped by the kernel, and none can be due before the nap ends.
 static void nap(const struct link *link) {
     int64_t next_ns = queue_next_ns(&link->queue);
     int64_t end_ns = link->emptied_ns + link->nap_ns;
-    struct timespec until = as_timespec(next_ns < end_ns ? next_ns : end_ns);
+    end_ns = next_ns < end_ns ? next_ns : end_ns;
+    struct timespec until = as_timespec(end_ns > link->rested_ns ? end_ns : link->rested_ns);
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
 
@@ -218,7 +235,7 @@ int main(void) {
         if (release(&link) || received == RECEIVE_BATCH) {
             continue;
         }
-        if (link.emptied_ns < busy_until_ns) {
+        if (needs_rest(&link) || link.emptied_ns < busy_until_ns) {
             nap(&link);
         } else if (!watch(&link)) {
             return EXIT_SUCCESS;

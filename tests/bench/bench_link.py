@@ -1,0 +1,62 @@
+"""What the userspace link costs for each packet, and how punctual it is, under a fast sweep's traffic."""
+
+import resource
+import socket
+import statistics
+import time
+
+from traffic import MS, datagrams, network
+
+from pqtestbed import toolchain
+from pqtestbed.model import Link
+
+LANES = 200
+# 3,000 handshakes a second, of 20 packets each.
+PACKETS_PER_S = 60_000
+SECONDS = 3
+
+
+def show(name, figure, unit, most):
+    print(f"{name}: {figure:.2f} {unit} (target: at most {most:g}) {'met' if figure <= most else 'MISSED'}")
+
+
+def own_cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_SELF)[:2])
+
+
+def flood(net):
+    """Send full datagrams over all lanes in turn. Gives how many, and the CPU time of the calls."""
+    with (
+        net.client.open_socket(socket.AF_INET, socket.SOCK_DGRAM) as sender,
+        net.server.open_socket(socket.AF_INET, socket.SOCK_DGRAM) as sink,
+    ):
+        sink.bind(("0.0.0.0", 0))
+        addresses = [(lane.server_address, sink.getsockname()[1]) for lane in net.lanes]
+        payload, rounds = bytes(1400), SECONDS * PACKETS_PER_S // LANES
+        start, before_s = time.monotonic(), own_cpu_seconds()
+        for number in range(rounds):
+            time.sleep(max(start + SECONDS * number / rounds - time.monotonic(), 0))
+            for address in addresses:
+                sender.sendto(payload, address)
+        sending_s = own_cpu_seconds() - before_s
+        time.sleep(0.3)
+    return rounds * LANES, sending_s
+
+
+def main():
+    links = [Link(rtt_ns=(20 + lane) * MS) for lane in range(LANES)]
+    with network(toolchain.ensure(), *links) as net:
+        before_s = net.cpu_seconds()
+        packets, sending_s = flood(net)
+        link_s = net.cpu_seconds() - before_s
+        delivered = sum(lane.up.delivered for lane in net.counters())
+        lateness_ms = [each.delay_ms - 10 for each in datagrams(net, net.lanes[0], 2000, gap_ms=1)]
+    show("CPU time of the link, with the receiver's stack", 1e6 * link_s / packets, "µs a packet", 5)
+    show("against the sendto that made the packet", link_s / sending_s, "times", 1.5)
+    show(f"lost of {packets:,} at {PACKETS_PER_S:,} a second", packets - delivered, "packets", 0)
+    show("median lateness", statistics.median(lateness_ms), "ms", 0.1)
+    show("p99 lateness", statistics.quantiles(lateness_ms, n=100)[98], "ms", 0.5)
+
+
+if __name__ == "__main__":
+    main()
