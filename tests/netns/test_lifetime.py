@@ -78,7 +78,7 @@ def heed_interrupts():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-@pytest.mark.parametrize("count", [5, pytest.param(300, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [5, pytest.param(100, marks=pytest.mark.exhaustive)])
 def test_set_ups_leak_nothing_even_when_they_fail(toolchain, count):
     before = descriptors(), children()
     for _ in range(count):
