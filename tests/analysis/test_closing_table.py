@@ -6,7 +6,7 @@ import numpy as np
 from analysis.synthetic import cell, grid, store, sweep, throughput
 
 from pqtestbed.analysis import load, print_summary
-from pqtestbed.model import Workload
+from pqtestbed.model import Target, Workload
 
 
 def closing(path, capsys):
@@ -42,6 +42,11 @@ def test_a_link_without_a_profile_has_a_name_and_an_override_shows(tmp_path, cap
         ["lte", "70", "1"],
         ["RTT 20 ms", "20", "0"],
     ]
+
+
+def test_a_real_network_is_not_said_to_be_free_of_loss(tmp_path, capsys):
+    rows = closing(store(tmp_path, sweep([cell(rtt_ms=0, target=Target("localhost", 1))], 5)), capsys)
+    assert "localhost:1" in rows[0][0] and "loss" not in rows[0][0]
 
 
 def test_each_distinct_reason_is_printed_once_even_for_cells_left_out(tmp_path, capsys):
