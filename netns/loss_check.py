@@ -19,14 +19,14 @@ class Strays(NamedTuple):
     `connections` is how many each of its links has carried, on average.
     """
 
-    count: int = 0
+    dropped: int = 0
     offered: int = 0
     connections: float = 0
 
     def are_harmless_to(self, own_offered: int) -> bool:
         """A link takes its share of them by its packets, and each may have stalled one connection."""
         share = own_offered / self.offered if self.offered else 1
-        return self.count * share <= HARMLESS_SHARE * self.connections
+        return self.dropped * share <= HARMLESS_SHARE * self.connections
 
 
 def count_offered(counters: Sequence[LaneCounters]) -> int:
@@ -45,7 +45,7 @@ def is_plausible(count: int, trials: int, probability: float) -> bool:
 
 
 def check_loss(link: Link, counters: Sequence[LaneCounters], strays: Strays) -> Check:
-    figures: dict[str, float] = {"stray": strays.count}
+    figures: dict[str, float] = {"stray": strays.dropped}
     remarks, passed = [], True
     for direction in directions(link):
         way = direction.way
@@ -73,10 +73,10 @@ def check_loss(link: Link, counters: Sequence[LaneCounters], strays: Strays) -> 
         remarks.append(remark)
     if not strays.are_harmless_to(count_offered(counters)):
         passed = False
-        remarks.append(f"the network could not keep up and dropped {strays.count} packets")
-    elif strays.count:
+        remarks.append(f"the network could not keep up and dropped {strays.dropped} packets")
+    elif strays.dropped:
         remarks.append(
-            f"the whole network dropped {strays.count} more by itself, too few to move a percentile"
+            f"the whole network dropped {strays.dropped} more by itself, too few to move a percentile"
         )
     subject = f"loss: {describe(link)}"
     return Check(

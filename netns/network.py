@@ -93,7 +93,7 @@ class Network:
             raise ValueError("the lanes of a loss check share one Link")
         counters = self.counters()
         strays = loss_check.Strays(
-            count=self._links.overruns() + self._wiring.refused_packets(),
+            dropped=self._links.overruns() + self._wiring.refused_packets(),
             offered=loss_check.count_offered(counters),
             connections=stack.connections_opened(self.client) / max(len(groups), 1),
         )

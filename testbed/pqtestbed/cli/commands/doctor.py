@@ -75,7 +75,8 @@ def _toolchain() -> Finding:
         nearest = next(path for path in (cache.root(), *cache.root().parents) if os.access(path, os.F_OK))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise HostError(
-                f"not built, and {cache.root()} cannot be written; set PQTESTBED_CACHE to a directory of your own"
+                f"not built, and {cache.root()} cannot be written; "
+                "set PQTESTBED_CACHE to a directory of your own"
             ) from None
         return "note", f"not built yet; `pqtestbed setup` or the first run builds it in {cache.root()}"
     return "ok", f"OpenSSL {found.versions['openssl']} and nginx {found.versions['nginx']}, in {found.prefix}"
