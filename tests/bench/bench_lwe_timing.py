@@ -1,7 +1,7 @@
 """Whether liblwe's running time depends on secrets, for the AVX-512 back end that Valgrind can't run.
 
 Each step is timed on fixed and on random secrets, and Welch's t compares the two. The same test then has to
-find two planted leaks: a silence means nothing on a machine too noisy for that.
+find three planted leaks: a silence means nothing on a machine too noisy for that.
 """
 
 import io
@@ -24,9 +24,14 @@ THRESHOLD = 4.5  # the usual bound on |t|: chance passes it about once in 100,00
 AES, SHAKE = "FrodoKEM-640-AES", "FrodoKEM-640-SHAKE"
 # The step, the scheme, and how many runs. A planted leak gets no more runs than the sound code did.
 DECAPS, SAMPLER = ("decaps", AES, 60_000), ("sampler", AES, 200_000)
+MULTIPLIER = ("multiplier", AES, 100_000)
 TRIALS = [("keygen", AES, 20_000), ("encaps", AES, 20_000), DECAPS, ("decaps", SHAKE, 20_000)]
-TRIALS += [SAMPLER, ("multiplier", AES, 100_000)]
-PLANTED = {"comparison stops early": DECAPS, "sampler skips zeros": SAMPLER}
+TRIALS += [SAMPLER, MULTIPLIER]
+PLANTED = {
+    "comparison stops early": DECAPS,
+    "sampler skips zeros": SAMPLER,
+    "multiplier skips zeros": MULTIPLIER,
+}
 
 
 def largest_t(program, step, scheme, runs):
@@ -64,7 +69,9 @@ def main():
         leaky = builds.build(Path(directory, "leaky"), faults=PLANTED).program("timing")
         rows = [row(sound, *trial) for trial in TRIALS]
         rows += [row(leaky, *trial, leak) for leak, trial in PLANTED.items()]
+        extremes = largest_t(sound, "extremes", *MULTIPLIER[1:])
     print(f"liblwe's timing test, on avx512\n{pd.DataFrame(rows).to_string(index=False)}")
+    print(f"The multiplier on all zeros against random words (no real key): |t| {extremes:.1f}, no target")
 
 
 if __name__ == "__main__":

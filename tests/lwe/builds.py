@@ -45,6 +45,12 @@ FAULTS = {
         "UNROLLED for (short span = 8;",
         "if (_mm512_cmpgt_epi16_mask(t, _mm512_set1_epi16(noise->steps[0]))) UNROLLED for (short span = 8;",
     ),
+    "multiplier skips zeros": (
+        "backends/avx512_products.c",
+        "__m512i pair = in_every_pair(&factors[k][i]);",
+        "if (!factors[k][i] && !factors[k][i + 1]) { continue; }"
+        " __m512i pair = in_every_pair(&factors[k][i]);",
+    ),
     "stack not wiped": ("lwe.c", "    wipe_callee_stack();", "    (void)wipe_callee_stack;"),
 }
 
@@ -79,7 +85,7 @@ class Build:
         if not path.exists():
             inputs = [HERE / f"{name}.c", *sorted((self.directory / "build/CMakeFiles/lwe.dir").rglob("*.o"))]
             flags = [*self.flags, *WARNINGS, f"-I{self.directory}/source", "-pthread", "-Wl,-z,now"]
-            if name == "driver":
+            if name == "driver" and (self.compiler == ARM_COMPILER or platform.machine() == "aarch64"):
                 flags.append("-Wl,--wrap=getauxval")
             process.run([self.compiler, *flags, *inputs, *link_flags, "-o", path], doing=f"build {name}.c")
         return path

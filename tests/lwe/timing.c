@@ -14,6 +14,7 @@
 static uint8_t pk[LWE_MAX_PUBLIC_KEY_BYTES], sk[LWE_MAX_SECRET_KEY_BYTES], ct[LWE_MAX_CIPHERTEXT_BYTES];
 static uint8_t ss[LWE_MAX_SHARED_SECRET_BYTES], coins[LWE_MAX_COINS_BYTES];
 static _Alignas(64) uint16_t secret[NBAR * MAX_N], product[NBAR * MAX_N], scratch[NBAR * MAX_N];
+static uint16_t fixed_words[NBAR * MAX_N];
 static lwe_work work = {.secret = secret, .product = product, .scratch = scratch};
 
 static uint64_t ticks(void) {
@@ -73,22 +74,35 @@ static uint64_t sampler(uint64_t mask) {
     return ticks() - start;
 }
 
-static uint64_t multiplier(uint64_t mask) {
-    fill(secret, unpacked_bytes(work.kem), mask);
+static uint64_t multiply(void) {
     uint64_t start = ticks();
     work.backend->add_strip_s(product, scratch, secret, work.kem->n);
     work.backend->add_s_strip(product, secret, scratch, work.kem->n);
     return ticks() - start;
 }
 
+/* One matrix of noise against fresh ones: the secrets that the multiplier meets in use. */
+static uint64_t multiplier(uint64_t mask) {
+    size_t count = NBAR * work.kem->n;
+    fill(secret, count * sizeof *secret, mask);
+    for (size_t i = 0; i < count; i++) {
+        secret[i] ^= fixed_words[i];
+    }
+    work.backend->sample(secret, count, work.kem->noise);
+    return multiply();
+}
+
+/* All zeros against random words: the widest gap in the power drawn, which a CPU's clock may follow. */
+static uint64_t extremes(uint64_t mask) {
+    fill(secret, unpacked_bytes(work.kem), mask);
+    return multiply();
+}
+
 static const struct {
     const char *name;
     uint64_t (*time)(uint64_t mask);
-} steps[] = {{"keygen", keygen},
-             {"encaps", encaps},
-             {"decaps", decaps},
-             {"sampler", sampler},
-             {"multiplier", multiplier}};
+} steps[] = {{"keygen", keygen},   {"encaps", encaps},         {"decaps", decaps},
+             {"sampler", sampler}, {"multiplier", multiplier}, {"extremes", extremes}};
 
 int main(int count, char **arguments) {
     CHECK(count == 4);
@@ -102,6 +116,7 @@ int main(int count, char **arguments) {
     CHECK(work.kem && work.backend);
     CHECK(lwe_keygen(work.kem, pk, sk) == LWE_OK && lwe_encaps(work.kem, ct, ss, pk) == LWE_OK);
     fill(scratch, sizeof scratch, UINT64_MAX);
+    fill(fixed_words, sizeof fixed_words, UINT64_MAX);
 
     size_t runs = strtoul(arguments[3], NULL, 10);
     static struct {
