@@ -109,6 +109,10 @@ class Target:
     bundle: str | None = None
     ca: str | None = None
 
+    @property
+    def label(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -171,7 +175,7 @@ class Cell:
             "client_device": self.client.device,
             "server_slowdown": float(self.server.slowdown),
             "server_device": self.server.device,
-            "target": f"{self.target.host}:{self.target.port}" if self.target else None,
+            "target": self.target.label if self.target else None,
             "timeout_s": self.timeout_ns / NS_PER_S,
             "mode": self.mode,
         }

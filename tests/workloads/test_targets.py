@@ -77,6 +77,11 @@ def test_a_suite_that_the_server_refused_is_unsupported(on_loopback):
     assert "the server could not serve it" in entry["reason"]
 
 
+def test_no_loss_rate_is_claimed_for_a_real_network(on_loopback):
+    assert on_loopback.run.summary().filter(like="loss").isna().all(axis=None)
+    assert "loss 0" not in on_loopback.done.stdout
+
+
 def starts_per_s(samples):
     return (len(samples) - 1) / (samples["started_s"].max() - samples["started_s"].min())
 
