@@ -105,7 +105,7 @@ class Answer:
 
     def _difference_lines(self, pair: Pair) -> list[str]:
         ours, theirs = pair.result, pair.baseline
-        names = [*shown_columns([ours.cell]), "backend"]
+        names = [*shown_columns([result.cell for result in self.results]), "backend"]
         conditions = wording.settings(
             ours.columns, [name for name in names if name not in ("cell", "kex", "sig")]
         )

@@ -58,6 +58,17 @@ def test_a_lossy_question_is_explained_without_loss_and_its_yaml_repeats_it(tmp_
 
 @pytest.mark.exhaustive
 @pytest.mark.namespaces
+def test_the_default_budget_leaves_replay_time_to_answer():
+    flags = ("--link", "slow-4g", "--mode", "replay", "--client-slowdown", 10, "--tolerance", "200ms")
+    done = pqtestbed("compare", *SUITES, *flags, "--json")
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout)
+    assert found["experiment"]["budget"] == "35s"
+    assert found["differences"][0]["verdict"] == "slower"
+
+
+@pytest.mark.exhaustive
+@pytest.mark.namespaces
 def test_a_suite_that_cannot_be_measured_does_not_pass_the_gate():
     done = pqtestbed("compare", "X25519", "mceliece348864", *QUICKLY, "--json", "--fail-over", "10%")
     assert done.returncode == 1

@@ -20,6 +20,8 @@ from pqtestbed.model import NS_PER_MS, Experiment
 LIMIT_EXCEEDED = 3
 # Together they keep the answer within a minute, even if the last attempt times out.
 _DEFAULTS = {"budget": "20s", "timeout": "20s"}
+# Replay first holds each suite against live handshakes, which takes about half of that budget.
+_REPLAY_DEFAULTS = _DEFAULTS | {"budget": "35s"}
 _RENAMED = {("link", "profile"): "link", ("workload", "kind"): "workload"}
 _NOT_OFFERED = {"name", "kex", "sig", "duration", "repeats"}
 _LOSS_KEYS = ("loss", "loss_up", "loss_down", "burst", "loss_unit", "corrupt")
@@ -43,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         if section not in groups:
             groups[section] = parser.add_argument_group(section or "the run")
         default = f" (default: {_DEFAULTS[name]})" if name in _DEFAULTS else ""
+        if _REPLAY_DEFAULTS.get(name) != _DEFAULTS.get(name):
+            default = f" (default: {_DEFAULTS[name]}, or {_REPLAY_DEFAULTS[name]} in replay)"
         groups[section].add_argument(
             f"--{flag.replace('_', '-')}",
             action="append",
@@ -102,7 +106,8 @@ def _source(arguments: argparse.Namespace) -> dict[str, Any]:
             )
     options = source.pop("tls", {})
     source["tls"] = [_suite(text) | options for text in (arguments.baseline, *arguments.suites)]
-    for name, value in _DEFAULTS.items():
+    replayed = "replay" in [mode.strip().lower() for mode in arguments.mode or ()]
+    for name, value in (_REPLAY_DEFAULTS if replayed else _DEFAULTS).items():
         if not (name == "budget" and "samples" in source):
             source.setdefault(name, value)
     return source
