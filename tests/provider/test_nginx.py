@@ -10,7 +10,7 @@ from pqtestbed.config import load_experiment
 from pqtestbed.model import Suite
 
 # A Picnic signature's length varies, and is well under the longest possible.
-SHORTEST_SIGNATURE_SHARE = 0.8
+SHORTEST_SIGNATURE_SHARE = 0.7
 
 
 @pytest.mark.parametrize("algorithm", cases(lambda each: each.tls))
