@@ -43,12 +43,14 @@ static void begin(int fd, long name_call) {
     int error = errno;
     struct sockaddr_in client = {0};
     socklen_t size = sizeof client;
-    if (line == NULL && syscall(name_call, fd, &client, &size) == 0 && client.sin_family == AF_INET &&
-        (line = open_memstream(&line_text, &line_length)) != NULL) {
-        fprintf(line, "%d", ntohs(client.sin_port));
-        recorded_fd = fd;
-        computed_ns = 0;
-        resumed_ns = cpu_ns();
+    if (line == NULL && syscall(name_call, fd, &client, &size) == 0 && client.sin_family == AF_INET) {
+        line = open_memstream(&line_text, &line_length);
+        if (line != NULL) {
+            fprintf(line, "%d", ntohs(client.sin_port));
+            recorded_fd = fd;
+            computed_ns = 0;
+            resumed_ns = cpu_ns();
+        }
     }
     errno = error;
 }

@@ -57,6 +57,7 @@ int main(int argc, char **argv) {
     if (!path_has_inode(argv[1], inode)) {
         return fail(argv[3], "its network has closed", EXIT_CANNOT_ENTER);
     }
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running its argument is its job. */
     execvp(argv[3], &argv[3]);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     return fail(argv[3], strerror(errno), status);

@@ -83,7 +83,7 @@ static void add_suite(char **fields) {
 }
 
 static void add_attempt(char **fields) {
-    struct attempt_plan plan = {.on_sample = print_row};
+    struct attempt_plan plan = {.kind = LIVE, .on_sample = print_row};
     plan.id = next_number(fields);
     plan.start_ns = next_number(fields);
     const char *kind = next_text(fields);
