@@ -10,11 +10,14 @@
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 // As env(1) and the shells have them.
@@ -40,6 +43,21 @@ static int join_owner(int network) {
     return path_has_inode("/proc/self/ns/user", owner_stat.st_ino) ? 0 : setns(owner, CLONE_NEWUSER);
 }
 
+/* Since Linux 6.12, a waking process with a short time slice goes ahead of a running one with a longer slice,
+ * and so does not wait for Python to finish its turn. It needs no privilege; older kernels ignore it. */
+static void ask_for_short_slices(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } wish = {.size = sizeof wish, .nice = getpriority(PRIO_PROCESS, 0), .slice_ns = 200000};
+    if (sched_getscheduler(0) == SCHED_OTHER) {
+        (void)syscall(SYS_sched_setattr, 0, &wish, 0);
+    }
+}
+
 int main(int argc, char **argv) {
     if (argc < 4) {
         return fail("usage", "pqtestbed-enter PATH INODE COMMAND...", EXIT_CANNOT_ENTER);
@@ -57,6 +75,7 @@ int main(int argc, char **argv) {
     if (!path_has_inode(argv[1], inode)) {
         return fail(argv[3], "its network has closed", EXIT_CANNOT_ENTER);
     }
+    ask_for_short_slices();
     /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running its argument is its job. */
     execvp(argv[3], &argv[3]);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
