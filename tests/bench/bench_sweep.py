@@ -4,16 +4,19 @@
 The runs stay in results/bench, for `pqtestbed export`.
 """
 
+import contextlib
 import functools
 import os
+import resource
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 from support import ROOT, pqtestbed
-from sweeps import Sweep
+from sweeps import Sweep, descendants
 
 from pqtestbed import toolchain
 
@@ -53,17 +56,23 @@ def paper_grid(name, mode, samples, rtts=RTTS, losses=LOSSES, kex=KEX):
     )
 
 
-def finish(child, began_s):
-    """The run's wall time, and the peak memory of its largest process, which is Python."""
-    errors = child.stderr.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    if status != 0:
-        sys.exit(errors)
-    return time.monotonic() - began_s, usage.ru_maxrss / 1000
+def resident_mb(pid):
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+    except OSError:
+        return 0
 
 
 def timed(sweep):
-    return finish(sweep.start(), time.monotonic())
+    """The run's wall time, and the peak of its processes' resident memory, added up once a second."""
+    began_s, child, peak_mb = time.monotonic(), sweep.start(), 0
+    while child.returncode is None:
+        peak_mb = max(peak_mb, sum(map(resident_mb, [child.pid, *descendants(child.pid)])))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            errors = child.communicate(timeout=1)[1]
+    if child.returncode != 0:
+        sys.exit(errors)
+    return time.monotonic() - began_s, peak_mb
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Turns rows into stored samples, and holds each back until storing it can't bias the tail."""
 
+import itertools
 import time
 from collections.abc import Iterable
 
@@ -13,7 +14,7 @@ from pqtestbed.sweep.job import Sink
 from pqtestbed.sweep.stretches import Stretch
 
 _STORE_EVERY_NS = 10 * NS_PER_S
-_ROWS_PER_FILE = 30_000
+_ROWS_PER_FILE = 15_000
 _NOISE_REMEDY = "stop other work on this machine and run the same command again, or raise `tolerance`"
 
 
@@ -78,10 +79,9 @@ class Journal:
         self._store(list(self._held))
 
     def store_lines(self, folder: Folder, lines: Iterable[tuple[str, bool]]) -> None:
-        rows = list(lines)
-        for first in range(0, len(rows), _ROWS_PER_FILE):
-            content = samples.encode_lines(rows[first : first + _ROWS_PER_FILE])
-            self.sink.put_file(folder, self.part["id"], content)
+        remaining = iter(lines)
+        while rows := list(itertools.islice(remaining, _ROWS_PER_FILE)):
+            self.sink.put_file(folder, self.part["id"], samples.encode_lines(rows))
 
     def add_check(self, check: Check) -> None:
         self.part["checks"].append(check)
@@ -105,14 +105,19 @@ class Journal:
         self._stored_ns = time.monotonic_ns()
         # Forgotten first: an interrupt in between then loses these rows rather than storing them twice.
         self._held = [stretch for stretch in self._held if stretch not in stretches]
-        by_folder: dict[Folder, list[tuple[str, bool]]] = {"samples": [], "controls": []}
-        for stretch in stretches:
-            by_folder[stretch.folder] += [(line, bool(stretch.valid)) for line in stretch.lines]
-            by_folder["controls"] += [(line, bool(stretch.valid)) for line in stretch.control_lines]
-        for folder, lines in by_folder.items():
-            self.store_lines(folder, lines)
+        for folder in ("samples", "controls"):
+            self._store_whole(folder, stretches)
         if stretches:
             self.save_part()
+
+    def _store_whole(self, folder: Folder, stretches: list[Stretch]) -> None:
+        """No stretch is split between files, or a kill could keep only its quick attempts."""
+        rows: list[tuple[str, bool]] = []
+        for stretch in stretches:
+            rows += [(line, bool(stretch.valid)) for line in stretch.lines_for(folder)]
+            if len(rows) >= _ROWS_PER_FILE or (rows and stretch is stretches[-1]):
+                self.sink.put_file(folder, self.part["id"], samples.encode_lines(rows))
+                rows = []
 
 
 def _since(origin_ns: int, instant_ns: int) -> float | None:
