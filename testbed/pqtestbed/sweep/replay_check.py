@@ -46,7 +46,12 @@ def sample_count(recorded: Recorded, cell_samples: float) -> int:
 
 
 def check_alone(
-    live_ns: Sequence[float], replay_ns: Sequence[float], slack_ns: float, subject: str, cells: list[str]
+    live_ns: Sequence[float],
+    replay_ns: Sequence[float],
+    slack_ns: float,
+    subject: str,
+    cells: list[str],
+    tries: int = 1,
 ) -> Check:
     live_ms, replay_ms = (statistics.median(times) / NS_PER_MS for times in (live_ns, replay_ns))
     return Check(
@@ -55,7 +60,7 @@ def check_alone(
         passed=abs(replay_ms - live_ms) <= slack_ns / NS_PER_MS,
         detail=(
             f"without loss the median is {live_ms:.2f} ms live and {replay_ms:.2f} ms in replay "
-            f"(they may differ by {slack_ns / NS_PER_MS:.1f})"
+            f"(they may differ by {slack_ns / NS_PER_MS:.1f})" + (f", at try {tries}" if tries > 1 else "")
         ),
         cells=cells,
         figures={"live_median_ms": live_ms, "replay_median_ms": replay_ms},
