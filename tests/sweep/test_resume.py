@@ -40,14 +40,14 @@ def test_a_run_that_is_cut_off_goes_on(tmp_path, sent, status):
     sweep, interfaces = long_sweep(tmp_path), socket.if_nameindex()
     child = sweep.start()
     sweep.wait_for_files()
-    helpers = descendants(child.pid)
-    namespaces = namespaces_of(helpers) - namespaces_of([os.getpid()])
-    assert {"nginx", "s_timer"} <= set(helpers.values()) and len(namespaces) >= 2
+    children = descendants(child.pid)
+    namespaces = namespaces_of(children) - namespaces_of([os.getpid()])
+    assert {"nginx", "s_timer"} <= set(children.values()) and len(namespaces) >= 2
     child.send_signal(sent)
     assert "Traceback" not in child.communicate()[1]
     cut_s = time.time() - datetime.fromisoformat(sweep.manifest["parts"][0]["started"]).timestamp()
     assert child.returncode == status
-    assert_nothing_is_left(helpers, namespaces, interfaces)
+    assert_nothing_is_left(children, namespaces, interfaces)
 
     # Attempts that had not had their whole time are gone, whether they were quick or not.
     kept, stored = sweep.rows(), sweep.stored_files()
@@ -64,12 +64,12 @@ def test_a_server_that_dies_is_an_error_and_nothing_is_left(tmp_path):
     sweep, interfaces = long_sweep(tmp_path), socket.if_nameindex()
     child = sweep.start()
     sweep.wait_for_files("controls")
-    helpers = descendants(child.pid)
-    namespaces = namespaces_of(helpers) - namespaces_of([os.getpid()])
+    children = descendants(child.pid)
+    namespaces = namespaces_of(children) - namespaces_of([os.getpid()])
     os.kill(named(child.pid, "nginx")[0], signal.SIGKILL)
     assert "nginx was ended by signal 9" in child.communicate()[1]
     assert child.returncode == 1
-    assert_nothing_is_left(helpers, namespaces, interfaces)
+    assert_nothing_is_left(children, namespaces, interfaces)
     assert [cell["state"] for cell in sweep.manifest["cells"].values()] != ["ok"]
 
 
