@@ -10,7 +10,7 @@ from pqtestbed.sweep import control, replay_check
 from pqtestbed.sweep.control import Alone, Baseline, Verdict
 from pqtestbed.sweep.deck import Deck
 from pqtestbed.sweep.dispatcher import Lanes
-from pqtestbed.sweep.pacer import Pacer
+from pqtestbed.sweep.pacer import Pacer, Patience
 from pqtestbed.sweep.stretches import Stretch
 
 
@@ -58,6 +58,16 @@ def test_the_pacer_settles_just_under_what_the_machine_can_do(clean_per_s):
         use = pacer.rate_per_s / clean_per_s
         pacer.update(Verdict.DISTURBED if use > 1 else Verdict.STRAINED if use > 0.9 else Verdict.CALM, True)
     assert all(0.75 * clean_per_s < rate <= clean_per_s for rate in rates[50:])
+
+
+@pytest.mark.parametrize(("clean_s", "waited_s"), [(0, 30), (200, 200), (5000, 600)])
+def test_a_longer_sweep_waits_out_longer_noise(clean_s, waited_s):
+    patience = Patience()
+    for valid in [False] * 20 + [True] * max(1, clean_s) + [False] * (waited_s - 1):
+        patience.note(valid, NS_PER_S)
+    assert not patience.is_spent
+    patience.note(False, NS_PER_S)
+    assert patience.is_spent
 
 
 def test_a_stretch_of_quick_attempts_waits_as_long_as_one_of_slow_ones():

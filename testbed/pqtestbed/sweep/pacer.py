@@ -1,5 +1,6 @@
-"""Finds the highest rate of starts at which the control lanes stay clean."""
+"""Finds the highest rate of starts at which the control lanes stay clean, or that there is none."""
 
+from pqtestbed.model import NS_PER_S
 from pqtestbed.sweep.control import Verdict
 
 _FASTEST_GROWTH = 1.4
@@ -8,6 +9,9 @@ _AFTER = {Verdict.STRAINED: 0.95, Verdict.DISTURBED: 0.8}
 
 _CONTROLS_PER_S = 25
 _CONTROL_SHARES = (0.06, 1 / 3)
+
+_FEWEST_LOST_STRETCHES = 15
+_SHORTEST_WAIT_NS, _LONGEST_WAIT_NS = 30 * NS_PER_S, 600 * NS_PER_S
 
 
 class Pacer:
@@ -32,3 +36,21 @@ class Pacer:
         elif was_full:
             self._growth = min(_FASTEST_GROWTH, self._growth + _GROWTH_PER_CALM_STRETCH)
             self.rate_per_s = min(self._highest_per_s, self.rate_per_s * self._growth)
+
+
+class Patience:
+    """Noise comes in spells, so a sweep waits for as long as it has measured cleanly, within limits."""
+
+    def __init__(self) -> None:
+        self.is_spent = False
+        self._clean_ns = self._lost_ns = self._lost_stretches = 0
+
+    def note(self, valid: bool, length_ns: int) -> None:
+        if valid:
+            self._clean_ns += length_ns
+            self._lost_ns = self._lost_stretches = 0
+            return
+        self._lost_ns += length_ns
+        self._lost_stretches += 1
+        wait_ns = min(_LONGEST_WAIT_NS, max(_SHORTEST_WAIT_NS, self._clean_ns))
+        self.is_spent |= self._lost_stretches >= _FEWEST_LOST_STRETCHES and self._lost_ns >= wait_ns

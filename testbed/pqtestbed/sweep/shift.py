@@ -17,7 +17,7 @@ from pqtestbed.sweep.control import Baseline, Verdict
 from pqtestbed.sweep.deck import Deck
 from pqtestbed.sweep.dispatcher import Result, Station
 from pqtestbed.sweep.journal import Journal
-from pqtestbed.sweep.pacer import Pacer
+from pqtestbed.sweep.pacer import Pacer, Patience
 from pqtestbed.sweep.stretches import Stretch
 
 TICK_S = 0.05
@@ -25,7 +25,6 @@ TICK_S = 0.05
 LOOKAHEAD_NS = 200 * NS_PER_MS
 _SOONEST_START_NS = 5 * NS_PER_MS
 _DRAWS_PER_SLOT = 4
-_HOPELESS_AFTER = 15
 
 
 class Shift:
@@ -64,13 +63,14 @@ class Shift:
         self._most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 3
         self._unsettled: deque[Stretch] = deque()
         self._current: Stretch | None = None
-        self._open_attempts = self._invalid_in_a_row = self._slot_ns = 0
+        self._open_attempts = self._slot_ns = 0
+        self._patience = Patience()
         self._control_credit = 0.0
 
     @property
     def is_hopeless(self) -> bool:
         """Whether slowing down has not brought a clean stretch."""
-        return self._invalid_in_a_row >= _HOPELESS_AFTER
+        return self._patience.is_spent
 
     @property
     def has_work(self) -> bool:
@@ -204,13 +204,11 @@ class Shift:
         if not stretch.started:
             return
         self.stretch_counts[valid] += 1
+        self._patience.note(valid, stretch.last_start_ns - stretch.start_ns)
         if not valid:
-            self._invalid_in_a_row += 1
             for station, count in stretch.started.items():
                 self.deck.put_back(station, count)
             return
-        if not self.is_hopeless:
-            self._invalid_in_a_row = 0
         if self._folder == "samples":
             self._journal.done += stretch.started.total()
         for baseline, duration_ns in stretch.readings:
