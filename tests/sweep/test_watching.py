@@ -6,6 +6,7 @@ import time
 from datetime import datetime
 
 import pytest
+from pqtestbed.process import cpu_seconds
 from sweeps import Sweep, named
 
 pytestmark = pytest.mark.namespaces
@@ -13,9 +14,10 @@ pytestmark = pytest.mark.namespaces
 RTT_MS = 20
 
 
-def disturbed_sweep(folder, samples):
-    sweep = Sweep(folder, link={"rtt": f"{RTT_MS}ms"}, tls={"kex": "X25519"}, samples=samples, timeout="3s")
-    child = sweep.start()
+def disturbed_sweep(folder, samples, loss_unit="packet"):
+    link = {"rtt": f"{RTT_MS}ms", "loss_unit": loss_unit}
+    sweep = Sweep(folder, link=link, tls={"kex": "X25519"}, samples=samples, timeout="3s")
+    child = sweep.start("--backend", "userspace")
     sweep.wait_for_files("controls")
     return sweep, child
 
@@ -28,11 +30,12 @@ def freeze(pids, seconds):
         os.kill(pid, signal.SIGCONT)
 
 
-def test_a_disturbed_stretch_is_marked_whole_and_measured_again(tmp_path):
-    sweep, child = disturbed_sweep(tmp_path, samples=4000)
-    time.sleep(0.7)
+@pytest.mark.parametrize(("program", "loss_unit"), [("nginx", "packet"), ("pqtestbed-link", "aggregate")])
+def test_a_disturbed_stretch_is_marked_whole_and_measured_again(tmp_path, program, loss_unit):
+    sweep, child = disturbed_sweep(tmp_path, 4000, loss_unit)
+    time.sleep(1.5)
     frozen_s = time.time()
-    freeze(named(child.pid, "nginx"), 0.5)
+    freeze([max(named(child.pid, program), key=cpu_seconds)], 0.5)
     errors = child.communicate()[1]
     assert child.returncode == 0, errors
 

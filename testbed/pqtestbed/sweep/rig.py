@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from pqtestbed.clients.timer import Request, Timer
@@ -68,6 +68,8 @@ class Rig:
     def __init__(self, stock: Stock, cells: Sequence[Cell]) -> None:
         self._stock, self._cells = stock, cells
         self._tcp, self._strained = shared_tcp(cells[0]), strains_server(cells[0])
+        # Each unit of loss takes its own way through the network, and controls must share the cells' way.
+        self._control_link = replace(CONTROL_LINK, loss_unit=cells[0].link.loss_unit)
         suites = dict.fromkeys(unnamed(cell.suite) for cell in cells)
         self._ports = {suite: _FIRST_SITE_PORT + offset for offset, suite in enumerate(suites)}
         self._suite_numbers: dict[Suite, int] = {}
@@ -91,7 +93,7 @@ class Rig:
 
     def control_station(self, suite: Suite, mode: Mode) -> Station:
         timeout_ns = _CONTROL_TIMEOUT_NS + 10 * max(self._stock.recorded[Exchange(suite)].compute_ns)
-        cell = Cell(link=CONTROL_LINK, tcp=self._tcp, suite=suite, mode=mode, timeout_ns=timeout_ns)
+        cell = Cell(link=self._control_link, tcp=self._tcp, suite=suite, mode=mode, timeout_ns=timeout_ns)
         return self._station(cell, "control")
 
     def ballast_station(self, cell: Cell) -> Station:
@@ -136,7 +138,8 @@ class Rig:
             highest_per_s = flood_per_s if cell.workload.kind == "throughput" else highest_rate_per_s()
             plan = plan_lanes(cell, self._stock.recorded[Exchange.of(cell)], len(self._cells), highest_per_s)
             add(cell.id, cell.link, cell.tcp, plan)
-        add("control", CONTROL_LINK, self._tcp, plan_shared(highest_rate_per_s() / 6)._replace(pause_ns=0))
+        control_plan = plan_shared(highest_rate_per_s() / 6)._replace(pause_ns=0)
+        add("control", self._control_link, self._tcp, control_plan)
         if self._strained:
             add("ballast", Link(), self._tcp, plan_shared(flood_per_s)._replace(pause_ns=0))
 

@@ -193,7 +193,7 @@ class Sampling:
 
 
 def _rig_key(cell: Cell) -> Hashable:
-    return shared_tcp(cell), strains_server(cell)
+    return shared_tcp(cell), strains_server(cell), cell.link.loss_unit
 
 
 def _control_mode(cell: Cell) -> Mode:
