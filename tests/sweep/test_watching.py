@@ -6,8 +6,9 @@ import time
 from datetime import datetime
 
 import pytest
-from pqtestbed.process import cpu_seconds
 from sweeps import Sweep, named
+
+from pqtestbed.process import cpu_seconds
 
 pytestmark = pytest.mark.namespaces
 
