@@ -22,13 +22,13 @@ endif
 .DELETE_ON_ERROR:
 
 sweep: .venv/installed
-	$(BIN)/pqtestbed run "$$EXPERIMENT"
+	@$(BIN)/pqtestbed run "$$EXPERIMENT"
 
 test: test-tools
-	$(PYTEST) $(ARGS); status=$$?; $(HAND_BACK); exit $$status
+	@$(PYTEST) $(ARGS); status=$$?; $(HAND_BACK); exit $$status
 
 test-all: test-tools
-	$(PYTEST) -m '' $(ARGS); status=$$?; $(HAND_BACK); exit $$status
+	@$(PYTEST) -m '' $(ARGS); status=$$?; $(HAND_BACK); exit $$status
 
 smoke-vm: test-tools
 	$(PYTEST) -m vm tests/vm/test_smoke.py
@@ -57,7 +57,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable . && touch $@; status=$$?; $(HAND_BACK); exit $$status
+	@echo 'installing pqtestbed into .venv'
+	@$(BIN)/pip install --quiet --editable . && touch $@; status=$$?; $(HAND_BACK); exit $$status
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]' && touch $@ .venv/installed; status=$$?; $(HAND_BACK); exit $$status
+	@echo 'installing pqtestbed and its test tools into .venv'
+	@$(BIN)/pip install --quiet --editable '.[dev]' && touch $@ .venv/installed; status=$$?; $(HAND_BACK); exit $$status

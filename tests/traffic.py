@@ -40,8 +40,11 @@ def lossy(percent, **others):
     return Link(loss_up_pct=percent, loss_down_pct=percent, **others)
 
 
-def datagrams(net, lane, count, *, way="up", size=64, gap_ms=0.0):
-    """Send numbered datagrams one way, wait until the link is empty, and list those that came."""
+def datagrams(net, lane, count, *, way="up", size=64, gap_ms=0.0, sent_ns=None):
+    """Send numbered datagrams one way, wait until the link is empty, and list those that came.
+
+    The list `sent_ns` gets the time at which each was sent.
+    """
     near, far = (net.client, net.server) if way == "up" else (net.server, net.client)
     address = lane.server_address if way == "up" else lane.client_address
     filling = bytes(size - _HEAD.size)
@@ -69,6 +72,8 @@ def datagrams(net, lane, count, *, way="up", size=64, gap_ms=0.0):
         before, start_ns = getattr(net.counters()[lane.index], way), time.time_ns()
         for number in range(count):
             sender.send(_HEAD.pack(number, time.time_ns()) + filling)
+            if sent_ns is not None:
+                sent_ns.append(time.time_ns())
             if gap_ms or number % 32 == 31:
                 collect(time.monotonic() + gap_ms / 1000)
         deadline = time.monotonic() + 60

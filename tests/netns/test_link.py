@@ -73,18 +73,12 @@ def test_a_setting_stays_with_its_own_lane(toolchain):
 
 def test_thousands_in_flight_are_all_delivered(toolchain):
     with network(toolchain, Link(rtt_ns=600 * MS)) as net:
-        arrivals = datagrams(net, net.lanes[0], 4000)
+        datagrams(net, net.lanes[0], 4000, sent_ns=(sent_ns := []))
         assert net.check_loss(net.lanes)["passed"]
         counted = net.counters()[0].up
     # By the link's counters: without root, the receiving socket may have no room for such a flood.
     assert (counted.offered, counted.delivered) == (4000, 4000)
-    sent_ms = {arrival.number: arrival.arrived_ms - arrival.delay_ms for arrival in arrivals}
-    assert any(
-        sent_ms[later] - sent_ms[earlier] < 300
-        for earlier in sent_ms
-        for later in range(earlier + 2000, earlier + 2200)
-        if later in sent_ms
-    )
+    assert min(later - earlier for earlier, later in zip(sent_ns, sent_ns[2000:], strict=False)) < 300 * MS
 
 
 def test_jitter_is_uniform_around_the_delay(toolchain):
@@ -212,7 +206,9 @@ def test_the_rate_counts_the_headers_of_every_segment(toolchain, unit):
 
 @pytest.mark.parametrize("unit", ["packet", "aggregate"])
 def test_ten_megabytes_pass_without_a_drop(toolchain, unit):
-    with network(toolchain, Link(rtt_ns=20 * MS, loss_unit=unit)) as net:
+    # netem needs a rate for this: see the limits in docs/network.md.
+    rate_bps = 100_000_000 if (BACKEND, unit) == ("netem", "aggregate") else None
+    with network(toolchain, Link(rtt_ns=20 * MS, loss_unit=unit, rate_down_bps=rate_bps)) as net:
         with connected(net, net.lanes[0]) as (client, server):
             transfer_ms(server, client, 10**7)
         check = net.check_loss(net.lanes)

@@ -17,18 +17,25 @@ pytestmark = pytest.mark.vm
 FILES = ["test_link.py", "test_tcp.py"]
 
 
-def test_the_link_tests_pass_on_netem(toolchain, precompile, tmp_path):
+@pytest.mark.parametrize(
+    ("chosen", "fewest"),
+    [
+        pytest.param("direction or congestion or window or earlier", 5, id="some"),
+        pytest.param("", 41, id="all", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_the_link_tests_pass_on_netem(toolchain, precompile, tmp_path, chosen, fewest):
     report = tmp_path / "junit.xml"
     tests = ["-m", "pytest", "-p", "no:cacheprovider", *(ROOT / "tests/netns" / name for name in FILES)]
     status = run_in_vm(
-        [*AS_ORDINARY_USER, sys.executable, *tests, "-v", "--tb=short", f"--junitxml={report}"],
+        [*AS_ORDINARY_USER, sys.executable, *tests, "-k", chosen, "-v", "--tb=short", f"--junitxml={report}"],
         keep=tmp_path,
         environment={**precompile(*tests, "-k", "congestion"), "PQTESTBED_TEST_BACKEND": "netem"},
         timeout_s=1800,
     )
     assert status == 0
     totals = ElementTree.parse(report).find("testsuite").attrib
-    assert int(totals["tests"]) > 40 and totals["skipped"] == "0"
+    assert int(totals["tests"]) >= fewest and totals["skipped"] == "0"
 
 
 def test_the_guest_gives_its_status_and_changes_only_what_is_kept(tmp_path):
