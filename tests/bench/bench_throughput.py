@@ -14,7 +14,7 @@ WRK = f'wrk -t1 -c32 -d{SECONDS}s -H "Connection: close" "https://$PQTESTBED_HOS
 
 
 def compare(folder, sig):
-    """With ECDSA the client costs more than the server; with RSA both tools can saturate the server."""
+    """With ECDSA the client costs more than the server; with RSA-4096 both tools can saturate the server."""
     workload = {"kind": "throughput", "size": "1B", "duration": f"{SECONDS}s", "repeats": 3}
     sweep = Sweep(folder / sig, tls={"kex": "P-256", "sig": sig}, workload=workload)
     sweep.run()
@@ -36,5 +36,5 @@ def compare(folder, sig):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        results = [compare(Path(scratch), sig) for sig in ("ecdsa-p256", "rsa3072")]
+        results = [compare(Path(scratch), sig) for sig in ("ecdsa-p256", "rsa4096")]
     sys.exit(not all(results))
