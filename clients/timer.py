@@ -15,7 +15,7 @@ from pqtestbed import process
 from pqtestbed.errors import HostError, InputError
 from pqtestbed.toolchain import Toolchain
 
-LIVE, TICKET, BALLAST, REPLAY = "L", "T", "B", "R"
+# Live, ticket, ballast or replay: see attempt_kind in s_timer/attempt.h.
 Kind = Literal["L", "T", "B", "R"]
 
 _PIPE_BYTES = 1 << 20

@@ -1,6 +1,7 @@
 """Helpers that tests of several areas use."""
 
 import math
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,21 @@ def pqtestbed(*arguments, timeout=600, **options):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def heed_interrupts():
+    """For `preexec_fn`. A shell's background jobs, as in CI, inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def await_ready(child):
+    """Wait until `pqtestbed serve` is ready, and give what it has said."""
+    said = ""
+    while "ready:" not in said:
+        line = child.stderr.readline()
+        assert line, said
+        said += line
+    return said
 
 
 def within_binomial_bounds(count, trials, probability):

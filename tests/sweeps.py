@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 from loopback import eventually
-from support import PQTESTBED, pqtestbed
+from support import PQTESTBED, heed_interrupts, pqtestbed
 
 # Wide enough for a busy machine. Only a disturbance that a test makes itself goes beyond it.
 LOOSE = {"tolerance": "20ms"}
@@ -31,7 +31,12 @@ class Sweep:
     def start(self, *more, prefix=()):
         command = [*prefix, *PQTESTBED, *self.arguments("--no-report", *more)]
         return subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True
+            command,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            preexec_fn=heed_interrupts,
         )
 
     def wait_for_files(self, folder="samples"):

@@ -6,7 +6,7 @@ import time
 
 from loopback import LOOPBACK, free_ports
 
-from pqtestbed.clients.timer import LIVE, Request, Timer
+from pqtestbed.clients.timer import Request, Timer
 from pqtestbed.model import NS_PER_S
 from pqtestbed.server import Nginx, Site, issue_credentials, write_openssl_conf
 from pqtestbed.sweep.workshop import suite_options
@@ -34,7 +34,7 @@ def stand(toolchain, suites, directory, *, cpus=None):
 
         def attempt(suite, page_bytes=None):
             number = suites.index(suite)
-            request = Request(LIVE, number, first_port + number, TIMEOUT_NS, page_bytes)
+            request = Request("L", number, first_port + number, TIMEOUT_NS, page_bytes)
             timer.start(0, time.monotonic_ns(), LOOPBACK, request, report_close=False)
             timer.flush()
             while not (rows := timer.read()):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from loopback import LOOPBACK, eventually, free_ports
-from support import PQTESTBED, pqtestbed
+from support import PQTESTBED, await_ready, heed_interrupts, pqtestbed
 
 from pqtestbed import server
 from pqtestbed.errors import InputError, UnsupportedError
@@ -41,16 +41,10 @@ def serving(directory, tls, *options):
         env={**os.environ, "TMPDIR": str(directory / "tmp")},
         stderr=subprocess.PIPE,
         text=True,
-        # A shell's background jobs, as in CI, inherit an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_interrupts,
     ) as child:
         try:
-            said = ""
-            while "ready:" not in said:
-                line = child.stderr.readline()
-                assert line, said
-                said += line
-            yield child, port, said
+            yield child, port, await_ready(child)
         finally:
             child.kill()
 

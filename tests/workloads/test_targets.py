@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from loopback import LOOPBACK, free_ports
-from support import PQTESTBED, pqtestbed
+from support import PQTESTBED, await_ready, pqtestbed
 
 from pqtestbed.model import NS_PER_MS, Link, Tcp
 from pqtestbed.netns import Network, choose_backend
@@ -38,11 +38,7 @@ def serving(wrap, experiment, listen, bundle):
     argv = wrap([*PQTESTBED, "serve", str(experiment), "--listen", listen, "--bundle", str(bundle)])
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as child:
         try:
-            said = ""
-            while "ready:" not in said:
-                line = child.stderr.readline()
-                assert line, said
-                said += line
+            await_ready(child)
             yield
         finally:
             child.terminate()
