@@ -1,11 +1,22 @@
-"""A user's provider for tests. Its KEMs have no security, and `faultykem` gets the secret wrong."""
+"""Users' providers for tests. Nothing in them is secure, and `faultykem` and `faultysig` compute wrongly."""
 
 import subprocess
-from pathlib import Path
+
+from support import ROOT
 
 
 def build_toy_provider(toolchain, directory):
-    module = directory / "toy.so"
+    return _build(toolchain, "toy_provider.c", directory / "toy.so")
+
+
+def build_toy_signatures(toolchain, directory):
+    """It borrows the encoders and decoders that the toolchain's library for KEMs has in it."""
+    libraries = [f"-L{toolchain.prefix}/lib", "-lpqtestbed_kem"]
+    module = directory / "toy_signatures.so"
+    return _build(toolchain, "toy_signatures.c", module, f"-I{ROOT}/native/provider", *libraries)
+
+
+def _build(toolchain, source, module, *more):
     flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", f"-I{toolchain.openssl_prefix}/include"]
-    subprocess.run(["cc", *flags, Path(__file__).with_suffix(".c"), "-o", module], check=True)
+    subprocess.run(["cc", *flags, ROOT / "tests" / source, *more, "-o", module], check=True)
     return str(module)
