@@ -1,6 +1,5 @@
 """Turns rows into stored samples, and holds each back until storing it can't bias the tail."""
 
-import itertools
 import time
 from collections.abc import Iterable
 
@@ -78,10 +77,10 @@ class Journal:
         assert all(stretch.is_finished for stretch in self._held)
         self._store(list(self._held))
 
-    def store_lines(self, folder: Folder, lines: Iterable[tuple[str, bool]]) -> None:
-        remaining = iter(lines)
-        while rows := list(itertools.islice(remaining, _ROWS_PER_FILE)):
-            self.sink.put_file(folder, self.part["id"], samples.encode_lines(rows))
+    def store_lines(self, folder: Folder, lines: list[tuple[str, bool]]) -> None:
+        """Store them in one file, so that a kill keeps all or none and never only the quick attempts."""
+        if lines:
+            self.sink.put_file(folder, self.part["id"], samples.encode_lines(lines))
 
     def add_check(self, check: Check) -> None:
         self.part["checks"].append(check)
@@ -111,13 +110,14 @@ class Journal:
             self.save_part()
 
     def _store_whole(self, folder: Folder, stretches: list[Stretch]) -> None:
-        """No stretch is split between files, or a kill could keep only its quick attempts."""
+        """No stretch is split between files."""
         rows: list[tuple[str, bool]] = []
         for stretch in stretches:
             rows += [(line, bool(stretch.valid)) for line in stretch.lines_for(folder)]
-            if len(rows) >= _ROWS_PER_FILE or (rows and stretch is stretches[-1]):
-                self.sink.put_file(folder, self.part["id"], samples.encode_lines(rows))
+            if len(rows) >= _ROWS_PER_FILE:
+                self.store_lines(folder, rows)
                 rows = []
+        self.store_lines(folder, rows)
 
 
 def _since(origin_ns: int, instant_ns: int) -> float | None:
