@@ -68,13 +68,7 @@ class Answer:
                 "baseline_ms": _percentile_ms(pair.baseline, q),
                 "suite_ms": _percentile_ms(pair.result, q),
             }
-            | dict(
-                zip(
-                    comparison.FIGURES,
-                    map(_finite, pair.difference(q).ms + pair.difference(q).pct),
-                    strict=True,
-                )
-            )
+            | {name: _finite(value) for name, value in pair.difference(q).figures.items()}
             | {"verdict": pair.difference(q).verdict, "on_step": pair.on_step(q)}
             | {"n": pair.result.attempts, "failed": pair.result.failed}
             | {"baseline_n": pair.baseline.attempts, "baseline_failed": pair.baseline.failed}

@@ -15,7 +15,7 @@ from pqtestbed.analysis.summary import identifying_columns
 from pqtestbed.errors import InputError
 
 Baseline = str | Mapping[str, object] | None
-FIGURES = ("ms", "low_ms", "high_ms", "pct", "low_pct", "high_pct")
+_FIGURES = ("ms", "low_ms", "high_ms", "pct", "low_pct", "high_pct")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Difference:
     ms: Estimate
     pct: Estimate
     caveat: str = ""
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return dict(zip(_FIGURES, self.ms + self.pct, strict=True))
 
     @property
     def shown(self) -> bool:
@@ -120,13 +124,7 @@ def comparison_frame(comparison: Comparison, percentiles: Sequence[float]) -> pd
             | {"suite": pair.result.cell.suite.label, "baseline": comparison.name}
             | {"baseline_cell": pair.baseline.columns["cell"], "percentile": q}
             | {"baseline_ms": pair.baseline.percentile(q).value if pair.baseline.valid else math.nan}
-            | dict(
-                zip(
-                    FIGURES,
-                    found.ms + found.pct,
-                    strict=True,
-                )
-            )
+            | found.figures
             | {"verdict": found.verdict, "on_step": pair.on_step(q)}
         )
     return pd.DataFrame(rows)

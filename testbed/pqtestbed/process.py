@@ -62,9 +62,14 @@ def favour(pid: int) -> bool:
 
 def cpu_seconds(pid: int) -> float:
     """The CPU time that a process has used, from the scheduler's nanosecond count."""
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+    return _scheduler_seconds(pid)[0]
 
 
 def waited_seconds(pid: int) -> float:
     """How long a process has been ready to run while its core ran something else."""
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    return _scheduler_seconds(pid)[1]
+
+
+def _scheduler_seconds(pid: int) -> tuple[float, float]:
+    running_ns, waiting_ns, _ = map(int, Path(f"/proc/{pid}/schedstat").read_text().split())
+    return running_ns / 1e9, waiting_ns / 1e9

@@ -52,7 +52,8 @@ class Sampling:
                 rig = self._rigs[key] = stack.enter_context(Rig(self._stock, cells))
                 self._journal.part["settings"].setdefault("networks", []).append(rig.network.settings())
                 self._accept(rig.check_rtt())
-            self._calibrate()
+            for (rig, suite), cells in group_by(self._cells, self._suite_key).items():
+                self._calibrate(rig, suite, cells)
             self._check_twins()
             shifts = [self._shift(cells) for cells in group_by(self._cells, self._shift_key).values()]
             try:
@@ -68,6 +69,9 @@ class Sampling:
 
     def _cost_ns(self, cell: Cell) -> float:
         return self._stock.recorded[Exchange.of(cell)].cost_ns(cell.mode)
+
+    def _suite_key(self, cell: Cell) -> tuple[Rig, Suite]:
+        return self._rig(cell), unnamed(cell.suite)
 
     def _shift_key(self, cell: Cell) -> Hashable:
         if cell.workload.load_pct:
@@ -88,27 +92,27 @@ class Sampling:
         self._journal.give_up_for_noise(cells, why)
         self._cells = [cell for cell in self._cells if cell not in cells]
 
-    def _calibrate(self) -> None:
-        for (rig, suite), cells in group_by(self._cells, lambda c: (self._rig(c), unnamed(c.suite))).items():
-            replayed = [cell.id for cell in cells if cell.mode == "replay"]
-            modes: set[Mode] = {"live", "replay"} if replayed else {_control_mode(cell) for cell in cells}
-            stations = {mode: rig.control_station(suite, mode) for mode in sorted(modes)}
-            compute_ns = self._stock.recorded[Exchange(suite)].compute_ns
-            for tries in range(1, _REPLAY_TRIES + 1):
-                alone = time_alone([*stations.values()], compute_ns, self._job.tolerance_ns, self._journal)
-                if alone is None:
-                    self._give_up(cells, "its handshakes were uneven even when measured alone")
-                    break
-                for mode, station in stations.items():
-                    self._controls[rig, suite, mode] = (station, alone[station])
-                if not replayed:
-                    break
-                live_ns, replay_ns = (alone[stations[mode]].durations_ns for mode in ("live", "replay"))
-                slack_ns = self._replay_slack_ns(Exchange(suite))
-                check = replay_check.check_alone(live_ns, replay_ns, slack_ns, suite.label, replayed, tries)
-                if check["passed"] or tries == _REPLAY_TRIES:
-                    self._accept([check])
-                    break
+    def _calibrate(self, rig: Rig, suite: Suite, cells: Sequence[Cell]) -> None:
+        """Time a suite's controls alone and, if it is replayed, hold replay against live."""
+        replayed = [cell.id for cell in cells if cell.mode == "replay"]
+        modes: set[Mode] = {"live", "replay"} if replayed else {_control_mode(cell) for cell in cells}
+        stations = {mode: rig.control_station(suite, mode) for mode in sorted(modes)}
+        compute_ns = self._stock.recorded[Exchange(suite)].compute_ns
+        slack_ns = self._replay_slack_ns(Exchange(suite))
+        for tries in range(1, _REPLAY_TRIES + 1):
+            alone = time_alone([*stations.values()], compute_ns, self._job.tolerance_ns, self._journal)
+            if alone is None:
+                self._give_up(cells, "its handshakes were uneven even when measured alone")
+                return
+            for mode, station in stations.items():
+                self._controls[rig, suite, mode] = (station, alone[station])
+            if not replayed:
+                return
+            live_ns, replay_ns = (alone[stations[mode]].durations_ns for mode in ("live", "replay"))
+            check = replay_check.check_alone(live_ns, replay_ns, slack_ns, suite.label, replayed, tries)
+            if check["passed"]:
+                break
+        self._accept([check])
 
     def _replay_slack_ns(self, exchange: Exchange) -> float:
         compute_ns = self._stock.recorded[exchange].compute_ns
