@@ -121,7 +121,8 @@ class Answer:
                 line += f"{wording.change(found.ms, 'ms')}, {wording.change(found.pct, '%')}"
             lines.append(line + ", on a retransmission step" * pair.on_step(q))
         attempts = " and ".join(f"{side.attempts:,} ({side.failed:,} failed)" for side in (theirs, ours))
-        return [*lines, f"  95 % intervals, from {attempts} attempts"]
+        lines.append(f"  95 % intervals, from {attempts} attempts")
+        return lines + [f"  {wording.COUPLED}"] * (ours.is_coupled or theirs.is_coupled)
 
     def _split_lines(self, found: Split) -> list[str]:
         rows = [

@@ -32,6 +32,8 @@ def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:
         found.append(
             "Cells marked replay played recorded flights over real TCP, with timers for compute time."
         )
+    if any(result.is_coupled for result in results):
+        found.append(f"{wording.COUPLED}, and a difference that they show can be chance.")
     if len(backends := axes.values_of(results, "backend")) > 1:
         found.append(
             f"These results come from several back ends ({', '.join(map(str, backends))}), kept apart."

@@ -50,6 +50,11 @@ class Result:
         return self.state in ("ok", "incomplete")
 
     @property
+    def is_coupled(self) -> bool:
+        """Whether losses can leave a lasting mark on later samples. Intervals assume that they can't."""
+        return self.cell.tcp.metrics_cache and not is_loss_free(self.cell)
+
+    @property
     def attempts(self) -> int:
         return len(self.gathered.times(described_time(self.cell)))
 

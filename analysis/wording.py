@@ -10,6 +10,7 @@ from pqtestbed.store.manifest import Throughput
 
 OVER_TIMEOUT = "over the timeout"
 NOTHING = "–"
+COUPLED = "Under loss the metrics cache couples samples, so intervals can be too narrow"
 
 # A column's title and unit. Others go by their own name.
 _COLUMNS = {

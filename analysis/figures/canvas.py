@@ -103,7 +103,7 @@ def new_chart(
     columns, left, gap, right = max(map(len, titles)), 0.85 + label_inches, 0.8, 0.3
     panel_inches = {1: 5.6, 2: 3.6}.get(columns, 2.7)
     width = left + columns * panel_inches + (columns - 1) * gap + right
-    subtitle = wrap(heading.subtitle, width - 0.3)
+    subtitle = wrap(heading.subtitle, width - 0.3, most_lines=6)
     labels = [wrap(label, width - 1) for label, _ in legend]
     longest = max((len(line) for label in labels for line in label.splitlines()), default=1)
     across = max(1, min(len(labels), int((width - 0.3) / (longest / _CHARACTERS_PER_INCH + 0.75))))
@@ -186,8 +186,8 @@ def flat(panels: Sequence[Sequence[Axes]]) -> list[Axes]:
     return list(itertools.chain.from_iterable(panels))
 
 
-def wrap(text: str, inches: float) -> str:
-    return textwrap.fill(text, int(inches * _CHARACTERS_PER_INCH), max_lines=3, placeholder="…")
+def wrap(text: str, inches: float, most_lines: int = 3) -> str:
+    return textwrap.fill(text, int(inches * _CHARACTERS_PER_INCH), max_lines=most_lines, placeholder="…")
 
 
 def inches_for(labels: Iterable[str]) -> float:

@@ -78,7 +78,7 @@ def draw(view: View, title: str, measures: Sequence[Measure], note: str = "With 
     used = {mark for m in measures for result in view.results for mark in _marks(m, result)}
     legend: list[tuple[str, Artist]] = view.legend() if view.layout.x else []
     legend += [(name, Line2D([], [], color=GREY, ls="", **_MARKS[name])) for name in _MARKS if name in used]
-    heading = view.heading(title, note)
+    heading = view.heading(title, view.with_caveat(note))
     if view.layout.x is None:
         slots = [[(panel, measure) for measure in measures] for panel in view.panels()]
         rows = [canvas.wrap(line.line_name(), _DOT_LABEL_INCHES) for line in view.lines()]

@@ -50,7 +50,7 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
         f"{wording.settings(group[0].columns, names)}: {wording.percentile_name(q)}" for group, q in maps
     ]
     chart, panels = canvas.new_chart(
-        view.heading(f"Overhead over {comparison.name[:40]} (%)", _NOTE),
+        view.heading(f"Overhead over {comparison.name[:40]} (%)", view.with_caveat(_NOTE)),
         canvas.in_rows(titles, 2 if len(acrosses) <= 8 else 1),
         height_inches=0.3 + 0.2 * len(downs),
     )

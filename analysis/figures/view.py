@@ -65,6 +65,10 @@ class View:
             title += " (replay)"
         return Heading(title, ". ".join(filter(None, [axes.shared_settings(self.results), note])))
 
+    def with_caveat(self, note_on_intervals: str) -> str:
+        coupled = any(result.is_coupled for result in self.results)
+        return f"{note_on_intervals}. {wording.COUPLED}" if coupled else note_on_intervals
+
     def against(self) -> str:
         return (
             f" against {wording.title(self.layout.x).replace('page', 'page size')}" if self.layout.x else ""
