@@ -83,7 +83,11 @@ def test_the_link_is_measured(sweep):
     assert all(check["passed"] for check in checks)
 
 
-def test_cells_are_interleaved_in_a_changing_order(sweep):
+def test_cells_are_interleaved_in_a_changing_order(tmp_path):
+    """In replay, because on a slow CPU live Frodo costs enough to get time slices of its own."""
+    grid = {"link": {"rtt": ["10ms", "20ms"]}, "tls": {"kex": ["P-256", FRODO]}}
+    sweep = Sweep(tmp_path, **grid, mode="replay", samples=SAMPLES)
+    sweep.run()
     order = list(sweep.rows().sort_values("started_s").cell)
     for quarter in range(4):
         share = pd.Series(order[quarter * SAMPLES : (quarter + 1) * SAMPLES]).value_counts(normalize=True)
