@@ -9,8 +9,9 @@ link:
   rtt: 0.5ms
   rate: 100Mbit
 tls:
-  # The versions of 2019. SIKE is broken.
-  kex: [kyber768_r2, efrodo976aes, saber, newhope1024cca, ntru_hps4096821, bike1l3fo, sikep610]
+  # The versions of 2019. SIKE is broken. The paper names BIKE-1-CCA, which is bike1l3fo, but its
+  # bytes are those of bike1l3cpa.
+  kex: [kyber768_r2, efrodo976aes, saber, newhope1024cca, ntru_hps4096821, bike1l3fo, bike1l3cpa, sikep610]
   sig: ecdsa-p256
 # One factor for all algorithms is an assumption too. For a real board, run
 # `pqtestbed primitives NAME... --json > board.json` on it, and write {device: board.json} here.

@@ -11,7 +11,15 @@ SIDES = ["client", "server"]
 # Both sides compute for long enough that a timer's lateness is small beside nineteen times as much.
 SUITE = {"kex": "P-384", "sig": "ecdsa-p384"}
 # Barton et al., Table 7: bytes written and read by the client.
-TABLE_7 = {"kyber768_r2": (1543, 3897), "efrodo976aes": (15991, 18553), "saber": (1351, 3897)}
+TABLE_7 = {
+    "kyber768_r2": (1543, 3897),
+    "efrodo976aes": (15991, 18553),
+    "saber": (1351, 3897),
+    "newhope1024cca": (2183, 5017),
+    "ntru_hps4096821": (1589, 4039),
+    "bike1l3cpa": (5323, 7773),
+    "sikep610": (821, 3295),
+}
 
 
 @pytest.fixture(scope="module")
