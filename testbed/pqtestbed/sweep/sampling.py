@@ -147,7 +147,7 @@ class Sampling:
             )
 
     def _covered_by(self, twin: Cell) -> list[Cell]:
-        if (self._rig(twin), unnamed(twin.suite), "live") not in self._controls:
+        if (*self._suite_key(twin), "live") not in self._controls:
             return []
         return [
             cell for cell in self._cells if cell.mode == "replay" and Exchange.of(cell) == Exchange.of(twin)
@@ -160,9 +160,7 @@ class Sampling:
         first = next(iter(wanted))
         cost_ns = statistics.mean(map(self._cost_ns, wanted))
         controls = {}
-        for key, cells in group_by(
-            wanted, lambda c: (self._rig(c), unnamed(c.suite), _control_mode(c))
-        ).items():
+        for key, cells in group_by(wanted, lambda c: (*self._suite_key(c), _control_mode(c))).items():
             station, alone = self._controls[key]
             ids = [cell.id for cell in cells]
             controls[station] = Baseline.of(alone, self._job.tolerance_ns, cost_ns, ids)
