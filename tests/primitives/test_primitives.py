@@ -42,7 +42,7 @@ def check_against_table(name):
     assert timed.public_key_bytes == known.public_key_bytes
     # The table has the longest signature, which Falcon and Picnic hardly ever reach. Picnic3's are
     # typically just under 80 % of it.
-    share = 1 if known.kind == "kex" else 0.7 if known.family == "Picnic" else 0.8
+    share = 1 if known.kind == "kex" else 0.7 if "picnic3" in name else 0.8
     assert share * known.output_bytes <= timed.output_bytes <= known.output_bytes
     assert all(operation.count >= 3 for operation in timed.operations.values())
 
