@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pqtestbed.toolchain import cmake, crates, native
+from pqtestbed.toolchain import cmake, crates, native, quic
 from pqtestbed.toolchain.openssl import find_stack
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 FOLDERS = ("native", "netns", "clients", "tests")
+QUIC = Path("clients/s_timer/quic")
 ARM = "--target=aarch64-linux-gnu"
 # An adapter's file is compiled once for each scheme. These schemes reach its main branches.
 ADAPTERS = {
@@ -60,6 +61,13 @@ def product_flags(scratch: Path) -> dict[Path, list[str]]:
         ]
         for file, flags in configured_flags(scratch / "native", scratch / "build", {}).items()
     }
+
+
+def quic_flags(scratch: Path) -> dict[Path, list[str]]:
+    found = configured_flags(
+        ROOT / QUIC, scratch / "quic", {"LIBRARIES": quic.ensure_libraries(find_stack())}
+    )
+    return {file.relative_to(ROOT): flags for file, flags in found.items()}
 
 
 def adapter_flags(file: Path, scratch: Path) -> Iterator[list[str]]:
@@ -108,7 +116,8 @@ def main(arguments: list[str]) -> int:
     formatted = subprocess.run(command, cwd=ROOT).returncode == 0
     with tempfile.TemporaryDirectory() as directory, ThreadPoolExecutor(os.cpu_count()) as pool:
         scratch = Path(directory).resolve()
-        known = product_flags(scratch)
+        known = product_flags(scratch) | quic_flags(scratch)
+        known[Path("tests/quic/fuzz.c")] = known[QUIC / "session.c"]
         jobs = []
         for file in files:
             if file in ADAPTERS:

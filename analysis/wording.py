@@ -18,6 +18,7 @@ WIDENED = "This run did not store which recordings or lanes its samples shared, 
 
 # The titles of the columns that analysis adds to a cell's own. Their values speak for themselves.
 _ADDED_COLUMNS = {"label": "suite", "backend": "back end", "run": "run"}
+_PROTOCOL_NAMES = {"tls": "TCP", "quic": "QUIC"}
 _END_NAMES = {"client_name": "client", "server_name": "server"}
 
 
@@ -53,13 +54,15 @@ def value_text(value: ColumnValue) -> str:
 
 def entry(column: str, value: ColumnValue) -> str:
     """A value in a table, under its column's heading."""
+    if column == "protocol":
+        return _PROTOCOL_NAMES.get(str(value), str(value))
     return NOTHING if _does_not_apply(column, value) else value_text(value)
 
 
 def setting(column: str, value: ColumnValue) -> str:
     """Such as "RTT 31.2 ms"."""
     if column in _ADDED_COLUMNS or (column in COLUMNS and COLUMNS[column].key.speaks_for_itself):
-        return "" if value is None else value_text(value)
+        return "" if value is None else entry(column, value)
     if _does_not_apply(column, value):
         return ""
     if column == "size_bytes" and isinstance(value, int):

@@ -18,13 +18,16 @@ add_executable(
   s_timer/tls/driver.c
   s_timer/tls/exchange.c
   s_timer/tls/client_hello.c
+  s_timer/tls/handshake.c
   s_timer/tls/http.c
   s_timer/tls/merkle.c
   s_timer/tls/server_hello.c
   s_timer/tls/suite.c)
 target_include_directories(s_timer PRIVATE s_timer ../netns)
 target_compile_definitions(s_timer PRIVATE _GNU_SOURCE)
-target_link_libraries(s_timer PRIVATE pqtestbed_provider lwe OpenSSL::SSL OpenSSL::Crypto pthread)
+target_link_libraries(s_timer PRIVATE pqtestbed_provider lwe OpenSSL::SSL OpenSSL::Crypto pthread ${CMAKE_DL_LIBS})
+# For the drivers that are built later, as a module: s_timer/quic.
+set_target_properties(s_timer PROPERTIES ENABLE_EXPORTS ON)
 
 add_library(flight_recorder MODULE flight_recorder.c)
 target_compile_definitions(flight_recorder PRIVATE _GNU_SOURCE)

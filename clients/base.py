@@ -44,6 +44,9 @@ class Sample(NamedTuple):
     woke_ns: int = 0
     group: str = ""
     detail: str = ""
+    # Of QUIC: as s_timer/quic/flights.h says, and the least RTT that it had measured by the handshake's end.
+    flights: str = ""
+    rtt_ns: int = 0
     # Of other processes than the client's own.
     cpu_ns: int = 0
     # When its outcome was known: `total_ns`, the timeout, or the failure. The port is 0 if it got none.

@@ -3,12 +3,15 @@
  * At each close it appends a line to the file that PQTESTBED_FLIGHTS names: the client's port, then
  * "action:result:ns" for each read (r), write (w) and the close (x). The result is the call's own, and
  * ns is the CPU time spent since the call before, outside these calls and epoll_wait.
+ *
+ * A QUIC server closes no socket. It gets a line each time that it goes back to waiting.
  */
 #undef _FORTIFY_SOURCE
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +23,7 @@
 
 static int recorded_fd = -1;
 static FILE *line;
+static bool ends_on_waiting;
 static char *line_text;
 static size_t line_length;
 static int64_t resumed_ns, computed_ns;
@@ -39,18 +43,24 @@ static void note(char action, long result) {
     computed_ns = 0;
 }
 
-static void begin(int fd, long name_call) {
-    int error = errno;
-    struct sockaddr_in client = {0};
-    socklen_t size = sizeof client;
-    if (line == NULL && syscall(name_call, fd, &client, &size) == 0 && client.sin_family == AF_INET) {
+static void begin_for(int fd, const struct sockaddr_in *client) {
+    if (line == NULL && client != NULL && client->sin_family == AF_INET) {
         line = open_memstream(&line_text, &line_length);
         if (line != NULL) {
-            fprintf(line, "%d", ntohs(client.sin_port));
+            fprintf(line, "%d", ntohs(client->sin_port));
             recorded_fd = fd;
             computed_ns = 0;
             resumed_ns = cpu_ns();
         }
+    }
+}
+
+static void begin(int fd, long name_call) {
+    int error = errno;
+    struct sockaddr_in client = {0};
+    socklen_t size = sizeof client;
+    if (syscall(name_call, fd, &client, &size) == 0) {
+        begin_for(fd, &client);
     }
     errno = error;
 }
@@ -91,6 +101,21 @@ ssize_t write(int fd, const void *bytes, size_t count) {
     return transfer('w', SYS_write, fd, bytes, count);
 }
 
+ssize_t recvmsg(int fd, struct msghdr *message, int flags) {
+    long result = syscall(SYS_recvmsg, fd, message, flags);
+    if (result > 0) {
+        ends_on_waiting = true;
+        begin_for(fd, message->msg_name);
+    }
+    return result;
+}
+
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
+    ends_on_waiting = true;
+    begin_for(fd, message->msg_name);
+    return transfer('w', SYS_sendmsg, fd, message, (size_t)flags);
+}
+
 int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size) {
     int result = (int)syscall(SYS_connect, fd, address.__sockaddr__, size);
     begin(fd, SYS_getsockname);
@@ -106,6 +131,9 @@ int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags) {
 }
 
 int epoll_wait(int fd, struct epoll_event *events, int count, int timeout_ms) {
+    if (line != NULL && ends_on_waiting) {
+        end();
+    }
     pause_clock();
     int result = epoll_pwait(fd, events, count, timeout_ms, NULL);
     resumed_ns = cpu_ns();

@@ -1,6 +1,7 @@
 """Has flight_recorder.c preloaded into a program, and reads what it notes."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,9 +33,13 @@ class FlightRecorder:
 
     def line(self, client_port: str = "") -> str | None:
         """Of that connection, or of any. A server writes it on closing, perhaps just after the client."""
+        return next((lines[0] for lines in self.poll(client_port) if lines), None)
+
+    def poll(self, client_port: str = "") -> Iterator[list[str]]:
+        """The lines that there are so far, again and again for some seconds."""
         for _ in range(_POLLS):
-            for line in self.log.read_text().splitlines(keepends=True):
-                if line.endswith("\n") and client_port in ("", line.partition(" ")[0]):
-                    return line
+            lines = self.log.read_text().splitlines(keepends=True)
+            yield [
+                line for line in lines if line.endswith("\n") and client_port in ("", line.partition(" ")[0])
+            ]
             time.sleep(_POLL_S)
-        return None

@@ -35,7 +35,7 @@ class Gathered:
         self.cell, self.disturbed, self.failed, self.unfinished = cell, 0, 0, 0
         self.parts: set[str] = set()
         self.column = cell.time_column(statistics.metric)
-        others = [*["first_byte_ms"] * cell.has_first_byte, *["tcp_ms"] * bool(cell.target)]
+        others = [*["first_byte_ms"] * cell.has_first_byte, *[cell.rtt_column] * bool(cell.target)]
         self._times = {name: array("d") for name in (self.column, *others)}
         # By column, then by position: how long each unfinished attempt had taken.
         self._unfinished_ms: dict[str, dict[int, float]] = defaultdict(dict)

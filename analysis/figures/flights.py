@@ -1,7 +1,8 @@
-"""A ladder diagram of each suite's flights, with their bytes, packets and compute time."""
+"""A ladder diagram of each suite's handshake: every round trip, with its bytes, packets and compute time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
@@ -9,23 +10,36 @@ from pqtestbed.analysis import wording
 from pqtestbed.analysis.figures import canvas
 from pqtestbed.analysis.figures.canvas import COLOURS, GREY, Chart, Heading
 from pqtestbed.analysis.stats import axes
+from pqtestbed.analysis.stats.causes import amplification_cost
 from pqtestbed.analysis.stats.results import Result
-from pqtestbed.model import NS_PER_MS, Cell, Link, Workload
+from pqtestbed.model import Workload
 from pqtestbed.protocols import protocol_of
-from pqtestbed.store.manifest import Flight, Recording
+from pqtestbed.protocols.base import on_long_link
 
 _COLUMNS = (
     *axes.SUITE_COLUMNS,
-    "mtu",
-    "initcwnd",
-    "initcwnd_client",
-    "initcwnd_server",
-    "initrwnd",
-    "server_name",
-    "run",
+    *("protocol", "mtu", "initcwnd", "initcwnd_client", "initcwnd_server", "initrwnd", "datagram", "retry"),
+    *("server_name", "run"),
 )
-# Round trips are counted on a link with no rate, and so long that compute time hides none of them.
-_RTT_MS = 10_000
+_RUNG_INCHES = 0.46
+_NOTE = (
+    "Bytes are recorded alone. Packets (with data) and round trips are a model's, without loss or a rate; "
+    "past 30 kB a real flight can differ slightly. Compute is the sender's CPU time, not slowed down"
+)
+
+
+class _Rung(NamedTuple):
+    """One crossing of the link. Without packets, it is the acknowledgement that a sender waits for."""
+
+    is_upwards: bool
+    text: str
+    packets: int = 0
+    has_data: bool = True
+
+
+class _Ladder(NamedTuple):
+    rungs: list[_Rung]
+    conclusion: str
 
 
 def one_for_each_suite(results: Sequence[Result]) -> list[Result]:
@@ -35,46 +49,74 @@ def one_for_each_suite(results: Sequence[Result]) -> list[Result]:
 
 def flights(results: Sequence[Result]) -> Chart:
     names = ["label", *[name for name in axes.find_axes(results) if name in _COLUMNS and name != "label"]]
-    rungs = max(result.recording["handshake_flights"] if result.recording else 0 for result in results)
-    note = (
-        "Bytes are recorded alone. Packets (with data) and round trips (from the SYN) are a model's, "
-        "without loss or a rate; past 30 kB a real flight can differ slightly. "
-        "Compute is the sender's CPU time before the flight, not slowed down"
-    )
+    ladders = [_ladder(result) for result in results]
+    height = max(len(ladder.rungs) for ladder in ladders) + 1.2
     chart, panels = canvas.new_chart(
-        Heading("Flights of the TLS handshake", note),
+        Heading("Flights of the handshake", _NOTE),
         canvas.in_rows([wording.settings(result.columns, names) for result in results], 3),
-        height_inches=0.8 + 0.6 * rungs,
+        height_inches=_RUNG_INCHES * height,
     )
-    for result, panel in zip(results, canvas.flat(panels), strict=True):
-        panel.set(xlim=(-0.02, 1.02), ylim=(rungs + 0.8, 0), yticks=[])
+    for ladder, panel in zip(ladders, canvas.flat(panels), strict=True):
+        panel.set(xlim=(-0.02, 1.02), ylim=(height, 0), yticks=[])
         panel.set_xticks([0, 1], ["client", "server"])
         panel.tick_params(length=0)
         panel.spines[:].set_visible(False)
         panel.grid(color=GREY, linewidth=1.2)
-        if result.recording:
-            link = Link(rtt_ns=_RTT_MS * NS_PER_MS, mtu=result.cell.link.mtu)
-            _draw_ladder(panel, replace(result.cell, link=link, workload=Workload()), result.recording, rungs)
+        for place, rung in enumerate(ladder.rungs):
+            _draw(panel, place, rung)
+        panel.text(
+            0.5,
+            len(ladder.rungs) + 0.2,
+            ladder.conclusion,
+            ha="center",
+            va="top",
+            size="small",
+            weight="bold",
+        )
     return chart
 
 
-def _draw_ladder(panel: Axes, cell: Cell, recording: Recording, rungs: int) -> None:
+def _ladder(result: Result) -> _Ladder:
+    cell, recording = replace(on_long_link(result.cell), workload=Workload()), result.recording
+    assert recording
     protocol = protocol_of(cell)
-    for rung, packet_count in enumerate(protocol.packets(cell, recording)):
-        _draw_flight(panel, rung, recording["flights"][rung], packet_count)
-    round_trips = round(protocol.predict(cell, recording, {}).round_trips_ms / _RTT_MS)
-    text = f"model: {wording.count(round_trips, 'round trip')}"
+    lines = [f"model: {wording.count(protocol.round_trips(cell, recording), 'round trip')}"]
+    if round_trips := protocol.amplification_round_trips(cell, recording):
+        lines.append(amplification_cost(round_trips).replace(" costs", "\ncosts"))
     if protocol.window_binds(cell, recording):
-        text += "\nthe receive window binds: a larger\ninitcwnd changes nothing"
-    panel.text(0.5, rungs + 0.4, text, ha="center", va="center", size=8.5)
+        lines.append("the receive window binds: a larger\ninitcwnd changes nothing")
+
+    def rungs() -> Iterator[_Rung]:
+        for sender, number, packets, note in protocol.bursts(cell, recording):
+            is_upwards, count = sender == "client", wording.count(packets, "packet")
+            if number is None:
+                yield _Rung(is_upwards, note + f", {count}" * (packets > 1), packets, has_data=False)
+            elif note:
+                yield _Rung(not is_upwards, f"waits: {note.replace(' of slow start', '')}", has_data=False)
+                yield _Rung(is_upwards, f"{count} more", packets)
+            else:
+                flight = recording["flights"][number]
+                size, compute = (
+                    f"{flight['bytes']:,} B",
+                    f"{wording.number(flight['compute_ms'])} ms of compute",
+                )
+                yield _Rung(is_upwards, f"{size}, after {compute}\n{count}", packets)
+
+    return _Ladder(list(rungs()), "\n".join(lines))
 
 
-def _draw_flight(panel: Axes, rung: int, flight: Flight, packet_count: int) -> None:
-    start = 0 if flight["sender"] == "client" else 1
-    arrow = {"width": min(0.6 + 0.45 * packet_count, 9), "headwidth": 13, "headlength": 9, "linewidth": 0}
-    panel.annotate(
-        "", (1 - start, rung + 0.85), (start, rung + 0.7), arrowprops=arrow | {"color": COLOURS[start]}
+def _draw(panel: Axes, place: int, rung: _Rung) -> None:
+    start = 0 if rung.is_upwards else 1
+    colour = COLOURS[start] if rung.has_data else GREY
+    width = min(0.4 + 0.3 * rung.packets, 6)
+    arrow = {"width": width, "headwidth": 6 + width, "headlength": 7, "linewidth": 0, "color": colour}
+    panel.annotate("", (1 - start, place + 0.92), (start, place + 0.8), arrowprops=arrow)
+    panel.text(
+        0.5,
+        place + 0.74,
+        rung.text,
+        ha="center",
+        va="bottom",
+        size="small",
+        color=None if rung.has_data else GREY,
     )
-    size = f"{flight['bytes']:,} B in {wording.count(packet_count, 'packet')}"
-    text = f"{size}\nafter {wording.number(flight['compute_ms'])} ms of compute"
-    panel.text(0.5, rung + 0.62, text, ha="center", va="bottom", size=8.5)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes, comparison, gate
-from pqtestbed.analysis.stats.causes import CAUSES, WINDOW_BINDS, Split, split
+from pqtestbed.analysis.stats.causes import CAUSES, WINDOW_BINDS, Split, amplification_cost, split
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.results import Result
@@ -118,7 +118,7 @@ class Answer:
             | {
                 prefix + name: getattr(side, name)
                 for prefix, side in (("", found.suite), ("baseline_", found.baseline))
-                for name in ("packets_up", "packets_down", "window_binds")
+                for name in ("packets_up", "packets_down", "window_binds", "amplification_round_trips")
             }
             for found in self.splits
         ]
@@ -186,8 +186,11 @@ class Answer:
             f"{theirs.packets_down:,} -> {ours.packets_down:,} down."
         )
         for side, result in ((theirs, found.pair.baseline), (ours, found.pair.result)):
-            if side.window_binds:
-                lines.append(wording.printable(f"  For {result.cell.suite.label}, {WINDOW_BINDS}."))
+            limits = [WINDOW_BINDS] * side.window_binds
+            limits += [amplification_cost(side.amplification_round_trips)] * bool(
+                side.amplification_round_trips
+            )
+            lines += [wording.printable(f"  For {result.cell.suite.label}, {limit}.") for limit in limits]
         if not found.adds_up:
             missed_ms = wording.number(found.measured_ms - found.sum_ms, signed=True)
             lines.append(

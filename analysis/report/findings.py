@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes
-from pqtestbed.analysis.stats.causes import CAUSES, WINDOW_BINDS, Split, window_binds
+from pqtestbed.analysis.stats.causes import (
+    CAUSES,
+    WINDOW_BINDS,
+    Split,
+    amplification_cost,
+    amplification_round_trips,
+    window_binds,
+)
 from pqtestbed.analysis.stats.comparison import Comparison, Pair
 from pqtestbed.analysis.stats.loss_curves import Crossover
 from pqtestbed.analysis.stats.results import Result
@@ -92,6 +99,8 @@ def findings(
         found.append(Finding("Times", _times(timed, wanted)))
     if bound := [result for result in timed if window_binds(result)]:
         found.append(Finding("Receive window", _window_limits(bound, axes.find_axes(valid))))
+    if limited := [result for result in timed if amplification_round_trips(result)]:
+        found.append(Finding("Amplification limit", _amplified(limited)))
     if capacities := _capacities(valid):
         found.append(Finding("Server throughput", capacities))
     return found or [Finding("Nothing to report", ["No cell has a valid figure."])]
@@ -210,6 +219,16 @@ def _window_limits(bound: Sequence[Result], names: Sequence[str]) -> list[str]:
     cells = list(dict.fromkeys(wording.settings(result.columns, names or ["label"]) for result in bound))
     more = [f"and {len(cells) - _MOST_FINDINGS} more"] * (len(cells) > _MOST_FINDINGS)
     return [f"By the flight model {WINDOW_BINDS}, for {'; '.join([*cells[:_MOST_FINDINGS], *more])}."]
+
+
+def _amplified(limited: Sequence[Result]) -> list[str]:
+    names = [name for name in axes.find_axes(limited) if name not in axes.LINK_COLUMNS]
+    sentences = (
+        f"For {wording.settings(each.columns, ['label', *names])}, "
+        f"{amplification_cost(amplification_round_trips(each))}, by the flight model."
+        for each in limited
+    )
+    return list(dict.fromkeys(sentences))[:_MOST_FINDINGS]
 
 
 def _capacities(results: Sequence[Result]) -> list[str]:

@@ -42,7 +42,14 @@ def _first_bytes(like: Result, results: Sequence[Result]) -> dict[str, str]:
 
     def conditions(result: Result) -> object:
         cell = result.cell
-        return cell.suite, cell.link, cell.tcp, cell.target, axes.key_of(result, axes.ORIGIN_COLUMNS)
+        return (
+            cell.suite,
+            cell.stack,
+            cell.link,
+            cell.tcp,
+            cell.target,
+            axes.key_of(result, axes.ORIGIN_COLUMNS),
+        )
 
     fetches = [r for r in results if r.cell.workload.kind == "fetch" and conditions(r) == conditions(like)]
     row: dict[str, str] = {}

@@ -28,7 +28,8 @@ _ENDS = {
     "first_byte_ms": "the server's first byte",
     "total_ms": "a page's last byte",
 }
-_BOUND = " (bound)"
+_BOUND, _AMPLIFIED = " (bound)", " (amplification)"
+_AMPLIFIED_NOTE = f"Where marked{_AMPLIFIED}, QUIC's amplification limit costs a round trip."
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -134,7 +135,9 @@ def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
         ours, theirs = found.suite, found.baseline
         binds |= ours.window_binds
         counts = [
-            f"{found.round_trips:+g}" + _BOUND * ours.window_binds,
+            f"{found.round_trips:+g}"
+            + _BOUND * ours.window_binds
+            + _AMPLIFIED * (ours.amplification_round_trips > 0),
             f"{ours.packets_up:,} ({ours.packets_up - theirs.packets_up:+,})",
             f"{ours.packets_down:,} ({ours.packets_down - theirs.packets_down:+,})",
         ]
@@ -150,7 +153,11 @@ def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
         list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)])),
         headings,
         figures,
-        [note, *[f"Where marked{_BOUND}, {WINDOW_BINDS}."] * binds],
+        [
+            note,
+            *[f"Where marked{_BOUND}, {WINDOW_BINDS}."] * binds,
+            *[_AMPLIFIED_NOTE] * any(found.suite.amplification_round_trips for found in splits),
+        ],
     )
 
 
@@ -261,7 +268,8 @@ def _time_note(results: Sequence[Result], intervals: bool) -> str:
         if not r.cell.client.command
     }
     end = " or ".join(sorted({_ENDS[column] for column in columns}))
-    start = "the end of TCP's handshake" if results and results[0].time_column == "tls_ms" else "connect()"
+    is_after_tcp = any(r.time_column == "tls_ms" and not r.cell.is_quic for r in results)
+    start = "the end of TCP's handshake" if is_after_tcp else "the first packet"
     unsure = " ? marks a figure of an incomplete cell." * any(
         r.state == "incomplete" and r.attempts for r in results
     )

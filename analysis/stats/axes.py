@@ -11,7 +11,7 @@ from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.errors import InputError
 from pqtestbed.model import Cell, ColumnValue, shown_columns
-from pqtestbed.model.cell import COLUMNS, SCHEME_COLUMNS
+from pqtestbed.model.cell import COLUMNS, OWN_COLUMNS, SCHEME_COLUMNS
 from pqtestbed.model.quantities import BadValue
 
 Key = tuple[ColumnValue, ...]
@@ -34,7 +34,7 @@ _UNSAID = (
     *("certificate", "like", "weight_pct"),
 )
 _LEADING = ("workload", "target", "link_name", "profile", "rtt_ms", *LOSS_COLUMNS, "size_bytes", "run")
-_ALL = tuple(dict.fromkeys([*SUITE_COLUMNS, *_LEADING, *Cell().columns(), "backend"]))
+_ALL = tuple(dict.fromkeys([*SUITE_COLUMNS, *_LEADING, "protocol", *Cell().columns(), "backend"]))
 _ALIASES = {
     "suite": "label",
     "name": "label",
@@ -112,8 +112,13 @@ def also_varying(results: Sequence[Result], names: Sequence[str]) -> list[str]:
     return [
         name
         for name in shown_columns([result.cell for result in known])
-        if name not in (*names, *SUITE_COLUMNS, "cell") and len(values_of(known, name)) > 1
+        if name not in (*names, *SUITE_COLUMNS, "cell") and len(values_of(having(known, name), name)) > 1
     ]
+
+
+def having(results: Iterable[Result], name: str) -> list[Result]:
+    """Without those to which that column does not apply, since it is of the other protocol."""
+    return [result for result in results if name not in OWN_COLUMNS["tcp" if result.cell.is_quic else "quic"]]
 
 
 def names_a_link(settings: Mapping[str, object] | None) -> bool:
@@ -212,7 +217,8 @@ def _matches(column: str, value: ColumnValue, wanted: object) -> bool:
         kind: algorithms.Kind = "sig" if column.endswith("sig") else "kex"
         names = [name.strip() for name in text.split(">")]
         text = " > ".join(found.name if (found := algorithms.find(name, kind)) else name for name in names)
-    return text.lower() in (str(value).lower(), str(value).lower().removesuffix(" (modelled)"))
+    spellings = str(value), str(value).removesuffix(" (modelled)"), wording.entry(column, value)
+    return text.lower() in map(str.lower, spellings)
 
 
 def _number(column: str, text: str) -> float | None:

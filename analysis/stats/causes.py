@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.model import Workload
 from pqtestbed.protocols import protocol_of
-from pqtestbed.protocols.base import Moment
+from pqtestbed.protocols.timeline import Moment
 from pqtestbed.store.manifest import Recording
 
 CAUSES = ("extra round trips", "transmission", "client compute", "server compute")
@@ -26,6 +27,7 @@ class Modelled(NamedTuple):
     packets_up: int
     packets_down: int
     window_binds: bool
+    amplification_round_trips: int
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,15 @@ def window_binds(result: Result) -> bool:
     return recording is not None and protocol_of(result.cell).window_binds(result.cell, recording)
 
 
+def amplification_round_trips(result: Result) -> int:
+    recording = recording_to_model(result)
+    return protocol_of(result.cell).amplification_round_trips(result.cell, recording) if recording else 0
+
+
+def amplification_cost(round_trips: int) -> str:
+    return f"the amplification limit costs {wording.count(round_trips, 'round trip')}"
+
+
 def recording_to_model(result: Result) -> Recording | None:
     workload = result.cell.workload
     too_large = workload.kind != "handshake" and workload.size_bytes > _LARGEST_PAGE_BYTES
@@ -88,4 +99,6 @@ def _model(result: Result, to_first_byte: bool) -> Modelled | None:
     packets = {"client": 0, "server": 0}
     for flight, count in zip(recording["flights"], protocol.packets(cell, recording), strict=False):
         packets[flight["sender"]] += count
-    return Modelled(end, packets["client"], packets["server"], window_binds(result))
+    return Modelled(
+        end, packets["client"], packets["server"], window_binds(result), amplification_round_trips(result)
+    )

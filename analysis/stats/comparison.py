@@ -15,6 +15,7 @@ from pqtestbed.analysis.stats.intervals import UNKNOWN, Estimate
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.summary import identifying_columns
 from pqtestbed.errors import InputError
+from pqtestbed.model.cell import OWN_COLUMNS
 
 Baseline = str | Mapping[str, object] | None
 TAKES_A_FETCH = "a client certificate is sent after the clock stops, so this takes a fetch (workload: fetch)"
@@ -91,6 +92,8 @@ def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison 
     free = set(wanted)
     if free & set(axes.SUITE_COLUMNS):
         free |= set(axes.SUITE_COLUMNS)
+    if "protocol" in free:
+        free |= {*OWN_COLUMNS["tcp"], *OWN_COLUMNS["quic"]}
     if "run" in free:
         free |= set(axes.ORIGIN_COLUMNS)
     every = axes.find_axes(results, list(wanted))
@@ -126,7 +129,7 @@ def of_setting(results: Sequence[Result]) -> Comparison | None:
     """Compare each suite with itself at the first value of a setting, such as the initial window."""
     timed = [result for result in results if result.cell.workload.kind != "throughput"]
     for name in axes.settings_among(axes.find_axes(timed)):
-        if (found := compare(timed, {name: timed[0].columns[name]})) and found.pairs:
+        if (found := compare(timed, {name: axes.having(timed, name)[0].columns[name]})) and found.pairs:
             return found
     return None
 

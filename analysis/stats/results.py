@@ -10,7 +10,7 @@ from pqtestbed.analysis.stats.intervals import UNKNOWN, Direct, Distribution, Es
 from pqtestbed.analysis.stats.pooled import Pooled
 from pqtestbed.model import NS_PER_MS, Cell, ColumnValue, Estimator, Statistics
 from pqtestbed.pooling.families import LossRate, at_rate, rate_of
-from pqtestbed.protocols.base import Side
+from pqtestbed.protocols.timeline import Side
 from pqtestbed.store.manifest import CellEntry, Recording, State, Throughput
 
 # Well above scheduling noise, and well below the 200 ms of the shortest retransmission timeout.
@@ -83,7 +83,7 @@ class Result:
         """As set for a link, and as seen for a real server."""
         if self.cell.target is None:
             return self.cell.link.rtt_ns / NS_PER_MS
-        connects = self.times("tcp_ms")
+        connects = self.times(self.cell.rtt_column)
         return Direct(connects[np.isfinite(connects)]).percentile(50).value
 
     def distribution(self, column: str | None = None) -> Distribution:

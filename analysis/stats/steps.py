@@ -2,21 +2,19 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from pqtestbed.analysis.stats import axes
-from pqtestbed.analysis.stats.causes import recording_to_model, window_binds
+from pqtestbed.analysis.stats.causes import recording_to_model
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.protocols import protocol_of
-from pqtestbed.protocols.base import Moment, Side
+from pqtestbed.protocols.timeline import Moment
 
 SIZE_COLUMNS = ("signature_bytes", "public_key_bytes", "ciphertext_bytes", "padding_bytes", "size_bytes")
-_WIDE_WINDOW = 1000
 # On a shorter path, the scatter of compute time could pass for a round trip.
 _SHORTEST_RTT_MS = 2
-_SIDES: tuple[Side, ...] = ("server", "client")
 
 
 class Step(NamedTuple):
@@ -59,23 +57,15 @@ def _steps(line: Sequence[Result]) -> Iterator[Step]:
 
 
 def _cause(before: Result, after: Result) -> str:
-    def window_trips(result: Result, side: Side) -> int:
-        waited_ms = _model(result).round_trips_ms - _model(result, side).round_trips_ms
-        return round(waited_ms / result.rtt_ms)
-
-    causes = []
-    for side in _SIDES:
-        if window_trips(after, side) > (earlier := window_trips(before, side)):
-            which = f"window in round {earlier + 1} of slow start" if earlier else "initial window"
-            causes.append(f"the {side}'s {which}")
-    return " and ".join(causes) or ("the receive window" if window_binds(after) else "no window that we know")
+    return " and ".join(_waits(after) - _waits(before)) or "no limit that we know"
 
 
-def _model(result: Result, widened: Side | None = None) -> Moment:
-    cell = result.cell
-    if widened == "server":
-        cell = replace(cell, tcp=replace(cell.tcp, initcwnd_server=_WIDE_WINDOW))
-    elif widened == "client":
-        cell = replace(cell, tcp=replace(cell.tcp, initcwnd_client=_WIDE_WINDOW))
+def _waits(result: Result) -> Counter[str]:
     assert result.recording
-    return protocol_of(cell).predict(cell, result.recording, result.slowdowns)
+    bursts = protocol_of(result.cell).bursts(result.cell, result.recording)
+    return Counter(burst.note for burst in bursts if burst.note)
+
+
+def _model(result: Result) -> Moment:
+    assert result.recording
+    return protocol_of(result.cell).predict(result.cell, result.recording, result.slowdowns)

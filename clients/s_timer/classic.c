@@ -2,10 +2,11 @@
 
 #include "core/attempt.h"
 #include "core/loop.h"
-#include "tls/driver.h"
-#include "tls/suite.h"
+#include "drivers.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int64_t succeeded, failed;
@@ -48,31 +49,49 @@ static const char *choose_group(const char *algorithm) {
                                                                       : algorithm;
 }
 
+/* Each field of a driver's settings, and the variable that gives it. */
+static const char *const VARIABLES[][2] = {
+    {"sigalgs", "PQTESTBED_SIGALGS"},
+    {"cipher", "PQTESTBED_CIPHER"},
+    {"server_name", "PQTESTBED_SERVER_NAME"},
+    {"ca_file", "PQTESTBED_CA"},
+    {"client_chain_file", "PQTESTBED_CLIENT_CHAIN"},
+    {"client_key_file", "PQTESTBED_CLIENT_KEY"},
+    {"client_sigalgs", "PQTESTBED_CLIENT_SIGALGS"},
+    {"initcwnd", "PQTESTBED_INITCWND"},
+    {"datagram", "PQTESTBED_DATAGRAM"},
+    {"initial_rtt_ns", "PQTESTBED_INITIAL_RTT_NS"},
+    {"retry", "PQTESTBED_RETRY"},
+};
+
+static void *define_from_variables(const struct driver *driver, const char *group) {
+    /* With one group on offer, OpenSSL itself refuses any other. */
+    struct fields fields = {.count = 1, .names = {"groups"}, .values = {group}};
+    for (size_t i = 0; i < sizeof VARIABLES / sizeof *VARIABLES; i++) {
+        fields.names[fields.count] = VARIABLES[i][0];
+        fields.values[fields.count] = getenv(VARIABLES[i][1]);
+        fields.count += fields.values[fields.count] != NULL;
+    }
+    struct refusal refusal = {0};
+    void *settings = driver->define(&fields, &refusal);
+    if (refusal.field != NULL) {
+        die_of_input(group, refusal.reason);
+    }
+    return settings;
+}
+
 int run_classic(const char *algorithm, const char *count) {
     const char *group = choose_group(algorithm);
     int64_t wanted = positive(count);
+    const char *protocol = getenv("PQTESTBED_PROTOCOL");
     struct attempt_plan plan = {
-        .driver = &tls_driver,
+        .driver = driver_named(protocol != NULL ? protocol : "tls"),
         .page_bytes = NO_PAGE,
         .timeout_ns = positive(setting("PQTESTBED_TIMEOUT_NS")),
         .address = parse_address(setting("PQTESTBED_HOST"), (int)positive(setting("PQTESTBED_PORT"))),
         .on_sample = print_sample,
     };
-    /* With one group on offer, OpenSSL itself refuses any other. */
-    struct suite *suite = suite_new(&(struct suite_options){
-        .groups = group,
-        .sigalgs = getenv("PQTESTBED_SIGALGS"),
-        .cipher = getenv("PQTESTBED_CIPHER"),
-        .server_name = setting("PQTESTBED_SERVER_NAME"),
-        .ca_file = setting("PQTESTBED_CA"),
-        .client_chain_file = getenv("PQTESTBED_CLIENT_CHAIN"),
-        .client_key_file = getenv("PQTESTBED_CLIENT_KEY"),
-        .client_sigalgs = getenv("PQTESTBED_CLIENT_SIGALGS"),
-    });
-    if (suite->unusable_option != NULL) {
-        die_of_input(group, suite->error);
-    }
-    plan.settings = suite;
+    plan.settings = define_from_variables(plan.driver, group);
     for (plan.id = 1; plan.id <= wanted; plan.id++) {
         plan.start_ns = now_ns();
         attempt_schedule(&plan);

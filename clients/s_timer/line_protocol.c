@@ -38,6 +38,7 @@ static void print_sample(const struct sample *s) {
         {"total_ns", s->total_ns},
         {"finished_ns", s->finished_ns},
         {"cpu_ns", s->cpu_ns},
+        {"rtt_ns", s->rtt_ns},
         {"hello_retry", s->hello_retry},
         {"resumed", s->resumed},
         {"bytes_sent", (int64_t)s->bytes_sent},
@@ -57,6 +58,9 @@ static void print_sample(const struct sample *s) {
     }
     if (s->client_port != NO_PORT) {
         printf("\tclient_port=%d", s->client_port);
+    }
+    if (s->flights[0] != '\0') {
+        printf("\tflights=%s", s->flights);
     }
     printf("\tgroup=%s\tdetail=%s\n", s->group, s->detail);
     sample_count++;

@@ -1,5 +1,6 @@
 #include "classic.h"
 #include "core/loop.h"
+#include "drivers.h"
 #include "line_protocol.h"
 #include "tls/suite.h"
 
@@ -18,5 +19,6 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     loop_init();
     suites_init();
+    drivers_init();
     return driven ? serve_line_protocol() : run_classic(argv[1], argv[2]);
 }

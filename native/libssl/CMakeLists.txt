@@ -1,5 +1,5 @@
 # OpenSSL's libssl alone, with its compressors, for the pinned libcrypto. See toolchain/compression.py.
-#   TREE         OpenSSL's sources, which this changes
+#   TREE         OpenSSL's sources, patched
 #   STACK        the prefix of that libcrypto and its headers
 #   COMPRESSORS  the prefix of zlib, brotli and zstd
 cmake_minimum_required(VERSION 3.22)
@@ -18,8 +18,6 @@ endfunction()
 file(COPY "${STACK}/include/openssl" DESTINATION include)
 replace_in("${CMAKE_BINARY_DIR}/include/openssl/configuration.h"
     "# *define OPENSSL_NO_(ZLIB|BROTLI|ZSTD|COMP_ALG)\n" "")
-# This loop leaves out ML-DSA, SLH-DSA and every provider's certificates.
-replace_in("${TREE}/ssl/ssl_cert_comp.c" "j < SSL_PKEY_NUM" "(size_t)j < sc->ssl_pkey_num")
 
 # nginx asks for each symbol in its version.
 file(STRINGS "${TREE}/util/libssl.num" exports REGEX "\tEXIST:")

@@ -19,7 +19,7 @@ from pqtestbed.sweep.plan import TestbedPlan
 from pqtestbed.sweep.plan.lanes import LanePlan
 from pqtestbed.sweep.testbed import UNTIMED_TIMEOUT_NS, Setup, Testbed, open_setup
 
-# Wireshark takes this port for TLS without being told.
+# Wireshark takes this port for TLS or QUIC without being told.
 _PORT = 443
 _SNAP_BYTES = 262144
 _NANOSECOND_PCAP, _RAW_IP = 0xA1B23C4D, 101
@@ -37,10 +37,11 @@ def capture_suites(experiment: Experiment, run_dir: Path, requested: RequestedBa
     with open_setup(host, cells, experiment.providers, backend, 0, experiment.compresses) as setup:
         for cell in cells:
             name = f"{re.sub(r'[^A-Za-z0-9_+-]+', '_', cell.suite.label)[:100]}-{content_id(cell.suite)}"
-            name += f"-{content_id(*cell.stack)}" * (cell.stack != Stack())
-            packets, keys = _capture(cell, setup)
-            write_atomically(run_dir / "pcap" / f"{name}.pcap", packets)
-            write_atomically(run_dir / "pcap" / f"{name}.keylog", keys)
+            name += "-quic" * cell.is_quic + f"-{content_id(*cell.stack)}" * (
+                cell.stack != Stack(cell.protocol)
+            )
+            for suffix, content in _capture(cell, setup).items():
+                write_atomically(run_dir / "pcap" / f"{name}{suffix}", content)
     print(f"captures and key logs: {run_dir / 'pcap'}", file=sys.stderr)
 
 
@@ -48,10 +49,11 @@ def _was_refused(entry: CellEntry) -> bool:
     return "stopped" in entry and entry["stopped"]["cause"] != "noise"
 
 
-def _capture(cell: Cell, setup: Setup) -> tuple[bytes, bytes]:
+def _capture(cell: Cell, setup: Setup) -> dict[str, bytes]:
+    """Each file's content, by its suffix."""
     link = replace(cell.link, loss_up_pct=0, loss_down_pct=0, burst_ns=0, corrupt_pct=0, loss_unit="packet")
     cell = replace(cell, timeout_ns=UNTIMED_TIMEOUT_NS)
-    keylog = setup.workspace.new_folder() / "keys"
+    keylog = setup.workspace.new_folder() / "client.keylog"
     with Testbed(setup, TestbedPlan([cell], {cell.id: LanePlan(link, cell.tcp)})) as testbed:
         testbed.serve([cell], _PORT)
         testbed.requests(cell, keylog)
@@ -67,7 +69,7 @@ def _capture(cell: Cell, setup: Setup) -> tuple[bytes, bytes]:
             packets = _read_packets(tap, connection.done)
         if (sample := connection.result().sample).outcome != "ok":
             raise HostError(f"could not capture {cell.suite.label}: {sample.failure}")
-    return packets, keylog.read_bytes()
+    return {".pcap": packets} | {log.suffix: log.read_bytes() for log in keylog.parent.iterdir()}
 
 
 def _open_tap(network: Network) -> socket.socket:

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pqtestbed.algorithms.openssl_names import fits_tls
-from pqtestbed.errors import InputError
+from pqtestbed.errors import InputError, UnsupportedError
 from pqtestbed.model import Cell, Experiment, RequestedBackend, Suite
+from pqtestbed.protocols import protocol_of
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.plan import TestbedPlan
 from pqtestbed.sweep.plan.lanes import LanePlan
@@ -19,11 +21,13 @@ from pqtestbed.workspace import Workspace
 
 def run_command(experiment: Experiment, command: Sequence[str], requested: RequestedBackend) -> int:
     """Run `command` in the client namespace, and give its exit status as a shell would."""
-    cell = experiment.cells[0]
+    cell, *later = (replace(each, mode="live") for each in experiment.cells)
     if cell.target:
         raise InputError(
             f"{experiment.name}: `exec` brings up an emulated link, and this experiment has a target"
         )
+    if reason := protocol_of(cell).refusal(cell):
+        raise UnsupportedError(reason)
     host = Host()
     backend, why = host.choose_backend(requested, [cell.link])
     print(f"back end: {backend} ({why})", file=sys.stderr)
@@ -31,7 +35,13 @@ def run_command(experiment: Experiment, command: Sequence[str], requested: Reque
     others = {_group(other.suite) for other in experiment.cells if other.suite.kex != cell.suite.first_share}
     seed = secrets.randbits(31) if experiment.seed is None else experiment.seed
     with (
-        open_setup(host, experiment.cells, experiment.providers, backend, seed) as setup,
+        open_setup(
+            host,
+            [cell, *(replace(each, protocol=cell.protocol) for each in later)],
+            experiment.providers,
+            backend,
+            seed,
+        ) as setup,
         Testbed(setup, TestbedPlan([cell], {cell.id: LanePlan(cell.link, cell.tcp)})) as testbed,
     ):
         pages = {other.workload.size_bytes for other in experiment.cells}

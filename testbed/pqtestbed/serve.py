@@ -4,14 +4,17 @@ import contextlib
 import errno
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from pqtestbed.certificates import Credentials
 from pqtestbed.errors import HostError, InputError, UnsupportedError
-from pqtestbed.model import NS_PER_S, Experiment, Suite, content_id
-from pqtestbed.protocols import open_workspace, protocol_of
+from pqtestbed.model import NS_PER_S, Cell, Exchange, Experiment, Link, group_by
+from pqtestbed.protocols import open_workspace, protocol_for
 from pqtestbed.servers.base import Server, ServerOptions, Site, SiteError
-from pqtestbed.servers.bundle import write_bundle
+from pqtestbed.servers.bundle import Service, write_bundle
+from pqtestbed.workspace import Workspace
 
 _REMEDIES = {
     errno.EADDRINUSE: "choose another port",
@@ -20,61 +23,86 @@ _REMEDIES = {
 }
 
 
-def suites_of(experiment: Experiment) -> list[Suite]:
-    """The distinct suites, in the order of their ports."""
-    return list({content_id(cell.suite): cell.suite for cell in experiment.cells}.values())
+def services_of(experiment: Experiment) -> dict[Service, int]:
+    """Each with its port's distance from the first. TCP and UDP count theirs apart."""
+    found: dict[Service, int] = {}
+    for cells in group_by(experiment.cells, lambda cell: cell.protocol).values():
+        # QUIC's settings come last in the count, so that a suite has the same number as over TCP.
+        ordered = (cell for alike in group_by(cells, lambda cell: cell.quic).values() for cell in alike)
+        distinct = {(service := Service(cell.suite, cell.stack)).id: service for cell in ordered}
+        found |= {service: offset for offset, service in enumerate(distinct.values())}
+    return found
 
 
 @contextlib.contextmanager
 def serve(
     experiment: Experiment, address: str, first_port: int, bundle: Path, workers: int
-) -> Iterator[tuple[Server, dict[int, str]]]:
-    """Serve every suite that can be served, and give the server with the reason for each port left out.
+) -> Iterator[tuple[list[Server], dict[Service, str]]]:
+    """Serve all that can be served, and give the servers with the reason for each service left out.
 
-    The bundle is written only once the server listens, so a failed start spoils no other server's bundle.
+    The bundle is written only once they listen, so a failed start spoils no other server's bundle.
     """
-    stack, *others = {cell.stack for cell in experiment.cells}
-    if others or stack.has_command:
+    cells = [replace(cell, mode="live", link=Link()) for cell in experiment.cells]
+    (client, server), *others = {(cell.stack.client, cell.stack.server) for cell in cells}
+    if others or client.command or server.command:
         raise InputError(
             f"{experiment.name}: `serve` starts our nginx, with one `server` entry and no command"
         )
-    suites = dict(enumerate(suites_of(experiment), first_port))
-    for port in suites:
-        _check_free(address, port)
-    page_sizes = {cell.workload.size_bytes for cell in experiment.cells if cell.workload.kind != "handshake"}
-    longest_s = max(cell.timeout_ns for cell in experiment.cells) / NS_PER_S
-    directives = Path(stack.server.nginx) if stack.server.nginx else None
+    offsets = services_of(experiment)
+    for service, offset in offsets.items():
+        _check_free(address, first_port + offset, is_udp=service.stack.protocol == "quic")
+    page_sizes = {cell.workload.size_bytes for cell in cells if cell.workload.kind != "handshake"}
+    longest_s = max(cell.timeout_ns for cell in cells) / NS_PER_S
+    directives = Path(server.nginx) if server.nginx else None
     options = ServerOptions(page_sizes, workers, address, idle_timeout_s=longest_s, directives=directives)
-    with open_workspace(experiment.cells, experiment.providers) as workspace, contextlib.ExitStack() as undo:
-        sites, refusals = [], {}
-        for port, suite in suites.items():
-            try:
-                sites.append(Site(suite, workspace.credentials(suite), port))
-            except UnsupportedError as error:
-                refusals[port] = str(error)
-        while sites:
-            try:
-                server = undo.enter_context(
-                    protocol_of(experiment.cells[0]).server(workspace, sites, options)
-                )
-                break
-            except SiteError as error:
-                sites.remove(error.site)
-                refusals[error.site.port] = str(error)
-        else:
-            reasons = (f"{suites[port].label}: {reason}" for port, reason in refusals.items())
+    with open_workspace(cells, experiment.providers) as workspace, contextlib.ExitStack() as undo:
+        servers, outcomes = [], dict[Service, Credentials | str]()
+        for stack in dict.fromkeys(service.stack for service in offsets):
+            ports = {each: first_port + offset for each, offset in offsets.items() if each.stack == stack}
+            servers += _start(ports, workspace, options, undo, outcomes)
+        refusals = {service: reason for service, reason in outcomes.items() if isinstance(reason, str)}
+        if not servers:
+            reasons = (f"{service.label}: {reason}" for service, reason in refusals.items())
             raise UnsupportedError("\n".join(["no suite can be served", *reasons]))
-        outcomes = refusals | {site.port: site.credentials for site in sites}
-        write_bundle(bundle, [(suite, outcomes[port]) for port, suite in suites.items()], page_sizes)
-        yield server, refusals
+        write_bundle(bundle, {each: (offset, outcomes[each]) for each, offset in offsets.items()}, page_sizes)
+        yield servers, refusals
 
 
-def _check_free(address: str, port: int) -> None:
+def _start(
+    ports: Mapping[Service, int],
+    workspace: Workspace,
+    options: ServerOptions,
+    undo: contextlib.ExitStack,
+    outcomes: dict[Service, Credentials | str],
+) -> list[Server]:
+    """One server for services of one stack, or none if it can serve none. Notes what became of each."""
+    sites: dict[Site, Service] = {}
+    protocol = protocol_for(next(iter(ports)).stack)
+    for service, port in ports.items():
+        try:
+            if reason := protocol.refusal(Cell.making(Exchange(service.stack, service.suite))):
+                raise UnsupportedError(reason)
+            outcomes[service] = credentials = workspace.credentials(service.suite)
+            sites[Site(service.suite, credentials, port)] = service
+        except UnsupportedError as error:
+            outcomes[service] = str(error)
+    while sites:
+        try:
+            return [undo.enter_context(protocol.server(workspace, list(sites), options))]
+        except SiteError as error:
+            outcomes[sites.pop(error.site)] = str(error)
+    return []
+
+
+def _check_free(address: str, port: int, is_udp: bool) -> None:
     """nginx would not always object: workers that share a port would share it with another server too."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
-        socket.create_server(
-            (address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET
-        ).close()
+        if is_udp:
+            with socket.socket(family, socket.SOCK_DGRAM) as probe:
+                probe.bind((address, port))
+        else:
+            socket.create_server((address, port), family=family).close()
     except OSError as error:
         code = error.errno or 0
         remedy = f"; {_REMEDIES[code]}" if code in _REMEDIES else ""

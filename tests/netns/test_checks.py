@@ -14,7 +14,7 @@ from pqtestbed.errors import HostError
 from pqtestbed.model import Link, Tcp
 from pqtestbed.netns import DirectionCounters, LaneCounters, Network, choose_backend
 from pqtestbed.netns.checks.loss import Strays, check_loss, is_plausible
-from pqtestbed.netns.checks.tcp_stack import check_tcp_stack
+from pqtestbed.netns.checks.transport import check_tcp_stack
 from pqtestbed.netns.shapers.netem import has_netem
 
 

@@ -29,7 +29,7 @@ import json, os, subprocess, sys
 from pqtestbed import toolchain
 from pqtestbed.model import Link, Tcp
 from pqtestbed.netns import Network
-from pqtestbed.netns.checks.tcp_stack import check_tcp_stack
+from pqtestbed.netns.checks.transport import check_tcp_stack
 
 with Network(toolchain.ensure(), [(Link(), Tcp())], "userspace", 1) as net:
     daemon = ["setsid", "sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!"]

@@ -10,7 +10,7 @@ from support.traffic import FULL_SEGMENT_BYTES, MS, connected, listening, networ
 
 from pqtestbed.errors import HostError
 from pqtestbed.model import FIRST_SERVER_ADDRESS, Link, Tcp
-from pqtestbed.netns.checks.tcp_stack import check_tcp_stack
+from pqtestbed.netns.checks.transport import check_tcp_stack
 from pqtestbed.netns.namespaces.wiring import congestion_controls
 
 pytestmark = pytest.mark.namespaces

@@ -51,14 +51,14 @@ class Echo(Protocol):
         request = Request("echo", Settings("echo", {}), endpoint.port)
         return Requests(timed=request, load=request)
 
-    def check_stack(self, network):
+    def check_stack(self, network, connections):
         return {"kind": "link", "subject": "UDP", "passed": True, "detail": "", "cells": [], "figures": {}}
 
-    client_variables = packets = predict = window_binds = None
+    client_variables = play = None
 
 
 def test_another_protocol_is_swept_checked_and_summarised(toolchain, tmp_path, monkeypatch):
-    monkeypatch.setitem(PROTOCOLS, "echo", Echo())
+    monkeypatch.setitem(PROTOCOLS, "echo", Echo)
     link, tls = {"rtt": f"{RTT_MS}ms", "loss": "10%"}, {"resume": [False, True]}
     experiment = load_experiment(
         {"link": link, "tls": tls, "samples": 300, "timeout": "300ms", "tolerance": "20ms"}

@@ -15,7 +15,7 @@ from support.loopback import LOOPBACK, eventually, free_ports
 from pqtestbed.errors import InputError, UnsupportedError
 from pqtestbed.model import Suite
 from pqtestbed.servers.base import Site
-from pqtestbed.servers.bundle import read_bundle
+from pqtestbed.servers.bundle import Service, read_bundle
 
 PLAIN = Suite(kex="X25519")
 MUTUAL = Suite(kex="p256_frodo640aes", client_chain=("ed25519",))
@@ -64,10 +64,10 @@ def served(toolchain, tmp_path_factory):
 
 def test_the_bundle_is_all_that_a_client_needs(served, connect):
     bundle, port = served
-    files = read_bundle(bundle, PLAIN, 2000, port)
+    files = read_bundle(bundle, Service(PLAIN), 2000, port)
     assert (files.port, files.client_key) == (port, None)
     assert connect(Site(PLAIN, files, port), page="2000").got_page
-    files = read_bundle(bundle, MUTUAL, first_port=port)
+    files = read_bundle(bundle, Service(MUTUAL), first_port=port)
     assert files.port == port + 1
     options = ("-groups", MUTUAL.kex, "-cert", files.client_chain, "-key", files.client_key)
     talk = connect(Site(MUTUAL, files, port + 1), *options, page="1")
@@ -77,16 +77,16 @@ def test_the_bundle_is_all_that_a_client_needs(served, connect):
 
 def test_the_only_key_in_the_bundle_is_the_clients(served):
     bundle, _ = served
-    key = read_bundle(bundle, MUTUAL).client_key
+    key = read_bundle(bundle, Service(MUTUAL)).client_key
     assert [file for file in bundle.iterdir() if "PRIVATE KEY" in file.read_text()] == [key]
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
 
 
 def test_a_client_that_asks_for_something_else_is_told(served):
     with pytest.raises(InputError, match=r"no suite X25519\+ecdsa-p256 with these options"):
-        read_bundle(served[0], Suite(kex="X25519", resume=True))
+        read_bundle(served[0], Service(Suite(kex="X25519", resume=True)))
     with pytest.raises(InputError, match="no page of 3,000 bytes"):
-        read_bundle(served[0], PLAIN, 3000)
+        read_bundle(served[0], Service(PLAIN), 3000)
 
 
 @pytest.mark.parametrize("index", [None, "", "[]", '{"format": 2}', '{"format": 1, "suites": 3}'])
@@ -94,7 +94,7 @@ def test_a_broken_bundle_is_bad_input(tmp_path, index):
     if index is not None:
         (tmp_path / "bundle.json").write_text(index)
     with pytest.raises(InputError, match=r"bundle\.json: .*run `pqtestbed serve`"):
-        read_bundle(tmp_path, PLAIN)
+        read_bundle(tmp_path, Service(PLAIN))
 
 
 def test_a_second_server_takes_neither_the_ports_nor_the_bundle(served):
@@ -124,10 +124,10 @@ def test_a_signal_stops_it_and_removes_the_keys(toolchain, tmp_path, how, status
 def test_an_unsupported_suite_keeps_its_port_and_the_others_run(toolchain, tmp_path):
     with serving(tmp_path, "{kex: [frodo2016_challenge, X25519]}") as (_, port, said):
         assert "unsupported: frodo2016_challenge does not fit TLS" in said
-        assert read_bundle(tmp_path / "bundle", PLAIN).port == 1
+        assert read_bundle(tmp_path / "bundle", Service(PLAIN)).port == 1
         assert listens(port + 1)
         with pytest.raises(UnsupportedError, match="does not fit TLS"):
-            read_bundle(tmp_path / "bundle", Suite(kex="frodo2016_challenge"))
+            read_bundle(tmp_path / "bundle", Service(Suite(kex="frodo2016_challenge")))
     assert eventually(lambda: not listens(port + 1))
 
 

@@ -305,7 +305,7 @@ class _SimulatedTls(Tls):
     def server(self, workspace, sites, options):
         return _Server(workspace.host, sites, options)
 
-    def check_stack(self, network):
+    def check_stack(self, network, connections):
         return network.check("stack")
 
 
@@ -318,7 +318,7 @@ class SimulatedRun:
 
     def measure(self, **machine):
         self.host = SimulatedHost(Machine(**machine))
-        real, PROTOCOLS["tls"] = PROTOCOLS["tls"], _SimulatedTls()
+        real, PROTOCOLS["tls"] = PROTOCOLS["tls"], _SimulatedTls
         try:
             self.all_ok = run_experiment(load_experiment(self.experiment), self.directory, host=self.host)
         finally:

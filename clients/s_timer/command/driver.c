@@ -155,10 +155,10 @@ static void update_sample(struct connection *connection) {
     note_sighting(connection->state, &connection->sample);
 }
 
-static bool has_ended(int fd) {
+static bool has_ended(struct connection *connection) {
     char unread;
     ssize_t length;
-    while ((length = recv(fd, &unread, 1, MSG_DONTWAIT)) > 0) {
+    while ((length = recv(connection->fd, &unread, 1, MSG_DONTWAIT)) > 0) {
     }
     return length == 0 || errno != EAGAIN;
 }
@@ -170,8 +170,7 @@ static bool finish_command(struct connection *connection) {
     } else {
         tap_end(&state->sighting);
     }
-    free(state);
-    return shutdown(connection->fd, SHUT_WR) != 0 || has_ended(connection->fd);
+    return shutdown(connection->fd, SHUT_WR) != 0 || has_ended(connection);
 }
 
 const struct driver command_driver = {

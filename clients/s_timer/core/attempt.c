@@ -33,6 +33,7 @@ static int64_t deadline_ns(const struct attempt *attempt) {
 static void release(struct attempt *attempt) {
     loop_cancel_timer(&attempt->watcher);
     close(attempt->connection.fd);
+    free(attempt->connection.state);
     if (attempt->plan.on_closed != NULL) {
         attempt->plan.on_closed(attempt->plan.id);
     }
@@ -53,14 +54,16 @@ static void finish(struct attempt *attempt, enum outcome outcome) {
     int64_t failed_ns = ran_out ? deadline_ns(attempt) : ended_ns;
     sample->finished_ns = sample->outcome == OK ? sample->total_ns : failed_ns;
     attempt->plan.on_sample(sample);
+    attempt->connection.wake_ns = 0;
     if (attempt->plan.driver->finish(&attempt->connection)) {
         release(attempt);
         return;
     }
     attempt->phase = LINGERING;
     int64_t linger_ns = attempt->plan.timeout_ns;
-    loop_set_timer(&attempt->watcher,
-                   ended_ns + (linger_ns < LONGEST_LINGER_NS ? linger_ns : LONGEST_LINGER_NS));
+    int64_t until_ns = ended_ns + (linger_ns < LONGEST_LINGER_NS ? linger_ns : LONGEST_LINGER_NS);
+    int64_t wake_ns = attempt->connection.wake_ns;
+    loop_set_timer(&attempt->watcher, wake_ns != 0 && wake_ns < until_ns ? wake_ns : until_ns);
 }
 
 static uint16_t local_port(int fd) {
@@ -100,7 +103,7 @@ static void on_ready(struct watcher *watcher) {
     struct attempt *attempt = (struct attempt *)watcher;
     if (attempt->phase == RUNNING) {
         advance(attempt);
-    } else if (attempt->phase == LINGERING && attempt->plan.driver->is_closed(attempt->connection.fd)) {
+    } else if (attempt->phase == LINGERING && attempt->plan.driver->is_closed(&attempt->connection)) {
         release(attempt);
     }
 }

@@ -15,7 +15,7 @@ struct connection {
     int64_t page_bytes;
     struct sample sample;
 
-    /* The driver sets these. The core closes the socket. */
+    /* The driver sets these. The core closes the socket, and frees the state. */
     int fd;
     int64_t wake_ns; /* if not 0, advance it then even if its socket is silent */
     void *state;
@@ -36,10 +36,10 @@ struct driver {
     enum outcome (*advance)(struct connection *);
     /* If not NULL: bring the sample up to date, its start included, before it is timed out or abandoned. */
     void (*update)(struct connection *);
-    /* Free the state, and begin to close. True if there is nothing to wait for. */
+    /* Begin to close. True if there is nothing to wait for. A `wake_ns` that it sets ends the wait. */
     bool (*finish)(struct connection *);
     /* Asked whenever the socket is ready after that. */
-    bool (*is_closed)(int fd);
+    bool (*is_closed)(struct connection *);
 };
 
 #endif

@@ -26,6 +26,7 @@ struct sample {
     int64_t scheduled_ns, started_ns, tcp_ns, handshake_ns, first_byte_ns, total_ns;
     int64_t finished_ns; /* when the outcome was known */
     int64_t cpu_ns;      /* of other processes that made the attempt */
+    int64_t rtt_ns;      /* the least that QUIC measured */
     int client_port;
     const char *group;
     bool hello_retry, resumed;
@@ -33,6 +34,7 @@ struct sample {
     uint64_t first_byte_offset; /* TLS bytes received by first_byte_ns */
     uint32_t segments_sent;
     uint32_t handshake_packets, total_packets; /* those that carry data, in both directions */
+    char flights[192];                         /* as quic/flights.h says */
     char detail[384];
 };
 

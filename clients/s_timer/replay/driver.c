@@ -34,5 +34,5 @@ const struct driver replay_driver = {
     .open = open_player,
     .advance = play,
     .finish = tcp_finish,
-    .is_closed = tcp_drain,
+    .is_closed = tcp_is_closed,
 };

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
-#include <stdlib.h>
 
 void *tcp_open(struct connection *connection, size_t state_size) {
     const int on = 1;
@@ -74,10 +73,12 @@ enum outcome tcp_count_packets(struct connection *connection, enum outcome outco
 
 /* Send a FIN and wait for the server's. A reset can be lost, and leaves the server's end open. */
 bool tcp_finish(struct connection *connection) {
-    free(connection->state);
-    connection->state = NULL;
     return connection->sample.tcp_ns == 0 || shutdown(connection->fd, SHUT_WR) != 0 ||
            tcp_drain(connection->fd);
+}
+
+bool tcp_is_closed(struct connection *connection) {
+    return tcp_drain(connection->fd);
 }
 
 bool tcp_drain(int fd) {

@@ -18,6 +18,7 @@ void tcp_end_handshake(struct sample *, int fd, uint64_t bytes_sent, uint64_t by
 /* At the end of a fetch, note its packets. Hands back the outcome for the caller to return. */
 enum outcome tcp_count_packets(struct connection *, enum outcome);
 bool tcp_finish(struct connection *);
+bool tcp_is_closed(struct connection *);
 /* Throw away what has arrived. True once the peer has closed. */
 bool tcp_drain(int fd);
 

@@ -47,7 +47,7 @@ bool client_hello_configure(struct suite *suite, const struct suite_options *opt
                                   NULL, NULL) == 1;
 }
 
-static BIO *write_hello(const struct suite *suite) {
+BIO *client_hello_over_tcp(struct suite *suite) {
     BIO *hello = BIO_new(BIO_s_mem());
     BIO_up_ref(hello);
     SSL *ssl = suite_new_connection(suite, true);
@@ -62,7 +62,7 @@ void client_hello_fit(struct suite *suite) {
         return;
     }
     suite->filler_bytes = 0;
-    BIO *hello = write_hello(suite);
+    BIO *hello = suite->write_hello(suite);
     size_t unpadded = BIO_ctrl_pending(hello) + (suite->early_data ? EXTENSION_HEADER : 0);
     BIO_free(hello);
     suite->filler_bytes = suite->hello_bytes > unpadded ? suite->hello_bytes - unpadded : 0;
@@ -70,7 +70,7 @@ void client_hello_fit(struct suite *suite) {
 
 size_t client_hello_bytes(struct suite *suite, const char **bytes) {
     if (suite->client_hello == NULL) {
-        suite->client_hello = write_hello(suite);
+        suite->client_hello = suite->write_hello(suite);
     }
     return (size_t)BIO_get_mem_data(suite->client_hello, bytes);
 }

@@ -12,30 +12,7 @@ struct state {
 };
 
 static void *define_suite(const struct fields *fields, struct refusal *refusal) {
-    struct suite *suite = suite_new(&(struct suite_options){
-        .groups = field_text(fields, "groups"),
-        .sigalgs = optional_text(fields, "sigalgs"),
-        .cipher = optional_text(fields, "cipher"),
-        .server_name = field_text(fields, "server_name"),
-        .ca_file = field_text(fields, "ca_file"),
-        .client_chain_file = optional_text(fields, "client_chain_file"),
-        .client_key_file = optional_text(fields, "client_key_file"),
-        .client_sigalgs = optional_text(fields, "client_sigalgs"),
-        .keylog_file = optional_text(fields, "keylog_file"),
-        .expected_chain_file = optional_text(fields, "expected_chain_file"),
-        .expected_group_name = optional_text(fields, "expected_group_name"),
-        .expected_group = (int)optional_number(fields, "expected_group", 0),
-        .expected_sigalg = (int)optional_number(fields, "expected_sigalg", 0),
-        .expect_hello_retry = optional_number(fields, "expect_hello_retry", 0) != 0,
-        .resume = optional_number(fields, "resume", 0) != 0,
-        .early_data = optional_number(fields, "early_data", 0) != 0,
-        .compression = (int)optional_number(fields, "compression", 0),
-        .merkle = optional_number(fields, "merkle", 0) != 0,
-        .browser_hello = optional_number(fields, "browser_hello", 0) != 0,
-        .hello_bytes = (size_t)optional_number(fields, "hello_bytes", 0),
-    });
-    *refusal = (struct refusal){.field = suite->unusable_option, .reason = suite->error};
-    return suite;
+    return suite_define(fields, refusal, client_hello_over_tcp);
 }
 
 static void open_exchange(struct connection *connection) {
@@ -89,7 +66,7 @@ const struct driver tls_driver = {
     .open = open_exchange,
     .advance = advance_exchange,
     .finish = finish_exchange,
-    .is_closed = tcp_drain,
+    .is_closed = tcp_is_closed,
 };
 
 const struct driver tls_ticket_driver = {
@@ -98,7 +75,7 @@ const struct driver tls_ticket_driver = {
     .open = open_for_ticket,
     .advance = advance_exchange,
     .finish = finish_exchange,
-    .is_closed = tcp_drain,
+    .is_closed = tcp_is_closed,
 };
 
 const struct driver tls_hello_driver = {
@@ -107,5 +84,5 @@ const struct driver tls_hello_driver = {
     .open = open_for_hello,
     .advance = send_hello,
     .finish = tcp_finish,
-    .is_closed = tcp_drain,
+    .is_closed = tcp_is_closed,
 };

@@ -109,7 +109,7 @@ static void configure(struct suite *suite, const struct suite_options *options) 
     }
 }
 
-struct suite *suite_new(const struct suite_options *options) {
+static struct suite *suite_new(const struct suite_options *options, hello_writer *write_hello) {
     struct suite *suite = allocate(sizeof *suite);
     *suite = (struct suite){
         .context = SSL_CTX_new(TLS_client_method()),
@@ -122,6 +122,7 @@ struct suite *suite_new(const struct suite_options *options) {
         .resume = options->resume,
         .early_data = options->early_data,
         .mutual = given(options->client_chain_file),
+        .write_hello = write_hello,
     };
     if (suite->context == NULL) {
         die("SSL_CTX_new");
@@ -135,6 +136,34 @@ struct suite *suite_new(const struct suite_options *options) {
     SSL_CTX_set_security_level(suite->context, 1);
     configure(suite, options);
     ERR_clear_error();
+    return suite;
+}
+
+struct suite *suite_define(const struct fields *fields, struct refusal *refusal, hello_writer *write_hello) {
+    const struct suite_options options = {
+        .groups = field_text(fields, "groups"),
+        .sigalgs = optional_text(fields, "sigalgs"),
+        .cipher = optional_text(fields, "cipher"),
+        .server_name = field_text(fields, "server_name"),
+        .ca_file = field_text(fields, "ca_file"),
+        .client_chain_file = optional_text(fields, "client_chain_file"),
+        .client_key_file = optional_text(fields, "client_key_file"),
+        .client_sigalgs = optional_text(fields, "client_sigalgs"),
+        .keylog_file = optional_text(fields, "keylog_file"),
+        .expected_chain_file = optional_text(fields, "expected_chain_file"),
+        .expected_group_name = optional_text(fields, "expected_group_name"),
+        .expected_group = (int)optional_number(fields, "expected_group", 0),
+        .expected_sigalg = (int)optional_number(fields, "expected_sigalg", 0),
+        .expect_hello_retry = optional_number(fields, "expect_hello_retry", 0) != 0,
+        .resume = optional_number(fields, "resume", 0) != 0,
+        .early_data = optional_number(fields, "early_data", 0) != 0,
+        .compression = (int)optional_number(fields, "compression", 0),
+        .merkle = optional_number(fields, "merkle", 0) != 0,
+        .browser_hello = optional_number(fields, "browser_hello", 0) != 0,
+        .hello_bytes = (size_t)optional_number(fields, "hello_bytes", 0),
+    };
+    struct suite *suite = suite_new(&options, write_hello);
+    *refusal = (struct refusal){.field = suite->unusable_option, .reason = suite->error};
     return suite;
 }
 

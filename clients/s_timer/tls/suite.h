@@ -2,6 +2,8 @@
 #ifndef S_TIMER_SUITE_H
 #define S_TIMER_SUITE_H
 
+#include "core/driver.h"
+
 #include <openssl/ssl.h>
 #include <stdbool.h>
 
@@ -18,6 +20,10 @@ struct suite_options {
     size_t hello_bytes;
 };
 
+struct suite;
+/* Gives a ClientHello as some transport would send it. */
+typedef BIO *hello_writer(struct suite *);
+
 struct suite {
     SSL_CTX *context;
     const char *unusable_option; /* the name of the member of suite_options that is at fault, or NULL */
@@ -28,13 +34,15 @@ struct suite {
     bool expect_hello_retry, resume, early_data, mutual;
     SSL_SESSION *ticket;
     FILE *keylog;
+    hello_writer *write_hello;
     BIO *client_hello;
     size_t hello_bytes, filler_bytes;
 };
 
 /* Load our built-in provider and those that OPENSSL_CONF names. */
 void suites_init(void);
-struct suite *suite_new(const struct suite_options *);
+/* From the fields that are named as the members of `suite_options`. */
+struct suite *suite_define(const struct fields *, struct refusal *, hello_writer *);
 SSL *suite_new_connection(const struct suite *, bool offer_ticket);
 /* The first reason in OpenSSL's error queue, which is the cause of the rest. */
 const char *openssl_reason(void);

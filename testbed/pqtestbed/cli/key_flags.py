@@ -33,7 +33,11 @@ def add_to(parser: argparse.ArgumentParser, defaults: Mapping[str, str]) -> None
         elif isinstance(key.kind, CertificateFiles):
             form = {"nargs": len(key.kind.names), "metavar": tuple(map(str.upper, key.kind.names))}
         help = (key.help + (f" (default: {defaults[name]})" if name in defaults else "")).replace("%", "%%")
-        groups[section].add_argument(f"--{flag.replace('_', '-')}", action="append", help=help, **form)
+        # The short name of QUIC's window is TCP's flag too, and sets both.
+        spellings = [flag, *[name] * (section == "quic" and name != "initcwnd")]
+        groups[section].add_argument(
+            *(f"--{each.replace('_', '-')}" for each in spellings), action="append", help=help, **form
+        )
 
 
 def source_of(command: str, arguments: argparse.Namespace, suites: Sequence[str]) -> dict[str, Any]:
@@ -48,9 +52,18 @@ def source_of(command: str, arguments: argparse.Namespace, suites: Sequence[str]
             (source.setdefault(section, {}) if section else source)[name] = (
                 values if values[1:] else values[0]
             )
+    _share_window(source, [each.strip().lower() for each in arguments.protocol or ()])
     options = source.pop("tls", {})
     source["tls"] = [_suite(command, text) | options for text in suites]
     return source
+
+
+def _share_window(source: dict[str, Any], protocols: Sequence[str]) -> None:
+    tcp = source.get("tcp", {})
+    if "quic" in protocols and "initcwnd" in tcp:
+        source.setdefault("quic", {}).setdefault("initcwnd", tcp["initcwnd"])
+        if "tls" not in protocols and len(tcp) == 1:
+            del source["tcp"]
 
 
 def load(command: str, source: dict[str, Any]) -> Experiment:
@@ -67,7 +80,8 @@ def _flags() -> Iterator[tuple[str, str, str, Key]]:
             if name == "name" and section.name in _NAMED:
                 yield section.name, name, f"{section.name}_name", key
             elif section.name != "target" and name not in _NOT_OFFERED:
-                flag = section.name if name == section.shorthand else section.prefix + name
+                prefix = "quic_" if section.name == "quic" else section.prefix
+                flag = section.name if name == section.shorthand else prefix + name
                 yield section.name, name, flag, key
     for name, key in {**SETTINGS, **AXES, **LISTS}.items():
         if name not in _NOT_OFFERED:

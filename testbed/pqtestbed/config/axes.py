@@ -185,6 +185,7 @@ def too_many_cells(name: str, node: Node) -> InputError:
 def _advice(text: str, value: Node, known: Collection[str]) -> str:
     homes = {fold(key): f"under {name}" for name, section in SECTIONS.items() for key in section.keys}
     homes |= {fold(key): "at the top level" for key in [*SETTINGS, *AXES, *SECTIONS, "providers", "schemes"]}
+    homes["initcwnd"] = "under tcp or quic"
     homes |= dict.fromkeys(SECTIONS["client"].keys.keys() - {"name"}, "under client or server")
     if fold(text) in homes:
         return f"it belongs {homes[fold(text)]}"

@@ -14,6 +14,7 @@ from pqtestbed.model import Cell, End, Suite, content_id, limits
 from pqtestbed.model.experiment import AXES, SECTIONS
 from pqtestbed.model.keys import field_names, keys_of
 from pqtestbed.model.spelling import fold, shown
+from pqtestbed.model.stack import TRANSPORTS
 from pqtestbed.model.values import Context
 
 # Each distinct part of a section, with the entry that first made it.
@@ -48,11 +49,27 @@ def make_cells(found: dict[str, tuple[Node, Node]], context: Context) -> tuple[C
     _check_client_commands(parts)
     _check_devices(parts)
     _check_early_data(parts)
+    _check_transports(axes.get("protocol", [Cell.protocol]), found)
     if "target" in parts:
         _check_target(parts, modes, found)
     axes |= {name: list(distinct) for name, distinct in parts.items()}
     fields = [field_names(Cell)[name] for name in axes]
-    return tuple(Cell(**dict(zip(fields, point, strict=True))) for point in itertools.product(*axes.values()))
+    points = (dict(zip(fields, point, strict=True)) for point in itertools.product(*axes.values()))
+    return tuple(dict.fromkeys(map(_cell_at, points)))
+
+
+def _cell_at(point: dict[str, Any]) -> Cell:
+    """Without the settings of the other protocol."""
+    others = set(TRANSPORTS.values()) - {TRANSPORTS[point.get("protocol", Cell.protocol)]}
+    return Cell(**{field: value for field, value in point.items() if field not in others})
+
+
+def _check_transports(protocols: list[str], found: dict[str, tuple[Node, Node]]) -> None:
+    for protocol, section in TRANSPORTS.items():
+        if section in found and protocol not in protocols:
+            raise found[section][0].error(
+                f"{section}: has no effect without `protocol: {protocol}`; add that, or remove {section}"
+            )
 
 
 def _has_commands(found: dict[str, tuple[Node, Node]], end: str) -> bool:

@@ -11,11 +11,11 @@ from typing import Any, TypeVar, cast
 
 from pqtestbed.config.axes import Entry, Point
 from pqtestbed.config.suites import suite_points
-from pqtestbed.model import End, Link, ServerEnd, Suite, Target, Tcp, Workload, content_id
+from pqtestbed.model import End, Link, Quic, ServerEnd, Suite, Target, Tcp, Workload, content_id
 from pqtestbed.model.experiment import SECTIONS
 from pqtestbed.model.keys import field_names, keys_of
 from pqtestbed.model.profiles import PROFILES
-from pqtestbed.model.quantities import TIME
+from pqtestbed.model.quantities import NS_PER_MS, TIME
 from pqtestbed.model.values import Context
 from pqtestbed.textfile import read_text
 
@@ -99,6 +99,12 @@ def _tcp_settings(entry: Entry) -> list[Tcp]:
     return settings
 
 
+def _quic_settings(entry: Entry) -> list[Quic]:
+    if any(ns % NS_PER_MS for ns in entry.axes.get("initial_rtt", ())):
+        raise entry.error("initial_rtt", "nginx keeps time in whole milliseconds; round it")
+    return [_make(Quic, point) for point in entry.points()]
+
+
 def _targets(entry: Entry) -> list[Target]:
     for key in ("host", "port"):
         if key not in entry.axes:
@@ -146,6 +152,7 @@ _RULES: dict[str, Callable[[Entry], list[Any]]] = {
     "tls": _suites,
     "workload": _workloads,
     "tcp": _tcp_settings,
+    "quic": _quic_settings,
     "client": partial(_ends, End),
     "server": partial(_ends, ServerEnd),
 }

@@ -48,6 +48,8 @@ def export_raw(run_dir: Path, out_dir: Path) -> list[Path]:
 def _why_not(cell: Cell) -> str | None:
     if cell.client.command:
         return "a command's times, which are no handshake's"
+    if cell.is_quic:
+        return "QUIC, whose times would pass for TCP's"
     if cell.suite.schemes:
         return "the mark of a modelled scheme"
     if cell.target:

@@ -19,7 +19,7 @@ from pqtestbed.model.keys import (
 from pqtestbed.model.link import BELOW_100_PCT, LOSS, Link, Target, Tcp
 from pqtestbed.model.quantities import COUNT, NS_PER_S, SIZE, TIME
 from pqtestbed.model.scheme import SCHEME, Scheme
-from pqtestbed.model.stack import DEFAULT_PROTOCOL, End, ServerEnd, Stack
+from pqtestbed.model.stack import DEFAULT_PROTOCOL, TRANSPORTS, End, Quic, ServerEnd, Stack
 from pqtestbed.model.suite import Exchange, Suite
 from pqtestbed.model.values import Choice, Host, Name, Number
 
@@ -101,8 +101,9 @@ class Workload:
 class Cell:
     """One point of the grid."""
 
-    # A key of `protocols.PROTOCOLS`. It has no YAML key while there is only one.
-    protocol: str = DEFAULT_PROTOCOL
+    protocol: Annotated[
+        str, Key("protocol", Choice(tuple(TRANSPORTS)), "TLS over TCP, or QUIC", speaks_for_itself=True)
+    ] = DEFAULT_PROTOCOL
     mode: Annotated[
         Mode,
         Key(
@@ -128,6 +129,7 @@ class Cell:
         None
     )
     tcp: Annotated[Tcp, Section("tcp", Tcp, "TCP settings of both ends")] = Tcp()
+    quic: Annotated[Quic, Section("quic", Quic, "QUIC settings of both ends")] = Quic()
     suite: Annotated[Suite, Section("tls", Suite, "Key exchange, certificates and TLS options")] = Suite()
     workload: Annotated[
         Workload, Section("workload", Workload, "What each connection does", shorthand="kind")
@@ -141,9 +143,9 @@ class Cell:
 
     @classmethod
     def making(cls, exchange: Exchange, **others: Any) -> "Cell":
-        (protocol, client, server), suite, page_bytes = exchange
+        stack, suite, page_bytes = exchange
         workload = Workload() if page_bytes is None else Workload("fetch", page_bytes)
-        return cls(protocol=protocol, client=client, server=server, suite=suite, workload=workload, **others)
+        return cls(**stack._asdict(), suite=suite, workload=workload, **others)
 
     @cached_property
     def id(self) -> str:
@@ -155,7 +157,11 @@ class Cell:
 
     @cached_property
     def stack(self) -> Stack:
-        return Stack(self.protocol, self.client.program, self.server.program)
+        return Stack(self.protocol, self.client.program, self.server.program, self.quic)
+
+    @property
+    def is_quic(self) -> bool:
+        return self.protocol == "quic"
 
     @property
     def is_loss_free(self) -> bool:
@@ -180,9 +186,14 @@ class Cell:
         )
 
     def time_column(self, metric: Metric | None = None) -> str:
-        """The time that its percentiles describe. `tls_ms` is `handshake_ms` less `tcp_ms`."""
+        """The time that its percentiles describe. `tls_ms` is `handshake_ms` less any `tcp_ms`."""
         is_handshake = self.workload.kind == "handshake" and not self.client.command
         return f"{metric or ('handshake' if is_handshake else 'total')}_ms"
+
+    @property
+    def rtt_column(self) -> str:
+        """The samples' column that tells a real network's RTT."""
+        return "min_rtt_ms" if self.is_quic else "tcp_ms"
 
     def why_not_timed(self, metric: Metric | None) -> str:
         if self.client.command and metric not in (None, "total"):
@@ -206,6 +217,9 @@ class Cell:
         row["loss_pct"] = round((self.link.loss_up_pct + self.link.loss_down_pct) / 2, 9)
         row["first_share"] = self.suite.first_share or self.suite.kex
         row["initcwnd_client"], row["initcwnd_server"] = self.tcp.initcwnds
+        row |= dict.fromkeys(OWN_COLUMNS["tcp" if self.is_quic else "quic"])
+        if self.is_quic:
+            row |= dict.fromkeys(_WINDOW_COLUMNS, self.quic.initcwnd)
         if self.suite.schemes:
             row["modelled"] = ", ".join(scheme.name for scheme in self.suite.schemes)
             for name, field in SCHEME_COLUMNS.items():
@@ -241,7 +255,7 @@ def _columns() -> dict[str, Column]:
     for part, section in declarations_of(Cell).items():
         if isinstance(section, Section) and section.part is not Target:
             for field, key in keys_of(section.part).items():
-                found[section.column(key)] = Column(key, (part, field))
+                found.setdefault(section.column(key), Column(key, (part, field)))
     found["modelled"] = Column(Key("modelled", Name(), "The suite's schemes that are only numbers"))
     found |= {name: Column(keys_of(Scheme)[field]) for name, field in SCHEME_COLUMNS.items()}
     found["target"] = Column(Key("target", Host(), "The real server", speaks_for_itself=True))
@@ -251,16 +265,32 @@ def _columns() -> dict[str, Column]:
 
 
 COLUMNS = _columns()
+# TCP and QUIC share these, so that cells of the two are compared at the same window.
+_WINDOW_COLUMNS = ("initcwnd", "initcwnd_client", "initcwnd_server")
+# By section: those that are empty under the other protocol.
+OWN_COLUMNS = {
+    section: [
+        name for name, (_, path) in COLUMNS.items() if path[:1] == (section,) and name not in _WINDOW_COLUMNS
+    ]
+    for section in TRANSPORTS.values()
+}
 
 
 def shown_columns(cells: Sequence[Cell]) -> list[str]:
     """The cell columns worth showing: the fixed ones, and any that some cell moves off its default."""
     rows = [cell.columns() for cell in cells]
+    defaults = {
+        each: Cell(protocol=each).columns() | {"protocol": DEFAULT_PROTOCOL}
+        for each in {cell.protocol for cell in cells}
+    }
+    pairs = [(row, defaults[cell.protocol]) for cell, row in zip(cells, rows, strict=True)]
     return [
         name
-        for name, default in Cell().columns().items()
+        for name in ("cell", *COLUMNS)
         if name in ("cell", *_ALWAYS_SHOWN, "mode")
-        or any(row[name] != (row[_FOLLOWS[name]] if name in _FOLLOWS else default) for row in rows)
+        or any(
+            row[name] != (row[_FOLLOWS[name]] if name in _FOLLOWS else usual[name]) for row, usual in pairs
+        )
     ]
 
 

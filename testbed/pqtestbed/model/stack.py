@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Annotated, NamedTuple, Self
 
-from pqtestbed.model.keys import Key, Unit
-from pqtestbed.model.quantities import FACTOR
+from pqtestbed.model.keys import MS, Key, Unit
+from pqtestbed.model.quantities import FACTOR, NS_PER_MS, PACKETS, SIZE, TIME
 from pqtestbed.model.user_files import Command, CommandLine
-from pqtestbed.model.values import Choice, Location, Name, Number
+from pqtestbed.model.values import Choice, Flag, Location, Name, Number
 
 DEFAULT_PROTOCOL = "tls"
+# The section that holds each protocol's own settings.
+TRANSPORTS = {"tls": "tcp", "quic": "quic"}
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,40 @@ class ServerEnd(End):
     nginx_digest: str | None = None
 
 
+@dataclass(frozen=True)
+class Quic:
+    """Unlike TCP's settings, these belong to the two programs and not to the kernel."""
+
+    initcwnd: Annotated[
+        int,
+        Key("initcwnd", Number(PACKETS, "2", "1000"), "Initial congestion window of both ends, in datagrams"),
+    ] = 10
+    datagram_bytes: Annotated[
+        int,
+        Key("datagram", Number(SIZE, "1200", "1472"), "Size of the client's datagrams", unit=Unit("", "B")),
+    ] = 1200
+    initial_rtt_ns: Annotated[
+        int,
+        Key(
+            "initial_rtt",
+            Number(TIME, "1ms", "60s"),
+            "The RTT that both ends assume until they have measured it",
+            unit=MS,
+            title="initial RTT",
+        ),
+    ] = 333 * NS_PER_MS
+    retry: Annotated[
+        bool, Key("retry", Flag(), "The server validates the client's address first", title="Retry")
+    ] = False
+
+
 class Stack(NamedTuple):
     """Cells that share it can share a server and its clients."""
 
     protocol: str = DEFAULT_PROTOCOL
     client: End = End()
     server: ServerEnd = ServerEnd()
+    quic: Quic = Quic()
 
     @property
     def has_command(self) -> bool:

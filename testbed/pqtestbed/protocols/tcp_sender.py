@@ -64,6 +64,11 @@ class Sender:
         return 3 * self._queued_bytes <= 2 * self._buffer_bytes
 
     @property
+    def waits_for_receiver(self) -> bool:
+        """Ask after `push`."""
+        return bool(self._unsent) and self._has_cwnd
+
+    @property
     def _has_cwnd(self) -> bool:
         return len(self._unacknowledged_ends) < self._cwnd
 

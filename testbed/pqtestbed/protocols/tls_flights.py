@@ -5,8 +5,8 @@ from functools import partial
 from typing import TypeVar
 
 from pqtestbed.model import Cell, Suite
-from pqtestbed.protocols.base import Side
 from pqtestbed.protocols.tcp_model import Turn, Writer
+from pqtestbed.protocols.timeline import Side
 from pqtestbed.store.manifest import Recording
 
 _Item = TypeVar("_Item")

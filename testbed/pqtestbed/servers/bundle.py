@@ -2,12 +2,13 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from pqtestbed.certificates.credentials import Credentials
 from pqtestbed.errors import InputError, UnsupportedError
-from pqtestbed.model import Suite, content_id
+from pqtestbed.model import Stack, Suite, content_id
 from pqtestbed.servers.base import Endpoint
 from pqtestbed.store.files import hand_to_caller, make_directory, write_atomically
 from pqtestbed.textfile import read_text
@@ -18,17 +19,32 @@ _INDEX_BYTES = 32 * 1024 * 1024
 _REMEDY = "run `pqtestbed serve` with this experiment, and copy its bundle here"
 
 
+class Service(NamedTuple):
+    """What has a port of its own."""
+
+    suite: Suite
+    stack: Stack = Stack()
+
+    @property
+    def id(self) -> str:
+        return content_id(self.suite, *[self.stack.quic] * (self.stack.protocol == "quic"))
+
+    @property
+    def label(self) -> str:
+        return self.suite.label + " over QUIC" * (self.stack.protocol == "quic")
+
+
 def write_bundle(
-    directory: Path, suites: Sequence[tuple[Suite, Credentials | str]], page_sizes: Iterable[int]
+    directory: Path, served: Mapping[Service, tuple[int, Credentials | str]], page_sizes: Iterable[int]
 ) -> None:
-    """`suites` is in the order of the ports, each with its credentials or why it is not served."""
+    """Each has its port's distance from the first, and its credentials or why it is not served."""
     make_directory(directory)
     entries = {}
-    for offset, (suite, outcome) in enumerate(suites):
+    for service, (offset, outcome) in served.items():
         unsupported = outcome if isinstance(outcome, str) else None
-        entries[content_id(suite)] = {"label": suite.label, "port_offset": offset, "unsupported": unsupported}
+        entries[service.id] = {"label": service.label, "port_offset": offset, "unsupported": unsupported}
         if isinstance(outcome, Credentials):
-            files = _endpoint(directory, suite, offset)
+            files = _endpoint(directory, service.suite, offset)
             _copy(outcome.ca, files.ca, 0o644)
             _copy(outcome.chain, files.chain, 0o644)
             _copy(outcome.client_chain, files.client_chain, 0o644)
@@ -39,7 +55,7 @@ def write_bundle(
 
 
 def read_bundle(
-    directory: str | Path, suite: Suite, page_size: int | None = None, first_port: int = 0
+    directory: str | Path, service: Service, page_size: int | None = None, first_port: int = 0
 ) -> Endpoint:
     """A suite's port and files. Checks that the page is served."""
     path = Path(directory).absolute() / _INDEX
@@ -51,9 +67,9 @@ def read_bundle(
         index = json.loads(text)
         if index["format"] != _FORMAT:
             raise InputError(f"{path}: this version reads format {_FORMAT}, not {index['format']}; {_REMEDY}")
-        entry = index["suites"].get(content_id(suite))
+        entry = index["suites"].get(service.id)
         if entry is None:
-            raise InputError(f"{path}: the server has no suite {suite.label} with these options; {_REMEDY}")
+            raise InputError(f"{path}: the server has no suite {service.label} with these options; {_REMEDY}")
         if page_size is not None and page_size not in index["page_sizes"]:
             raise InputError(f"{path}: the server has no page of {page_size:,} bytes; {_REMEDY}")
         if entry["unsupported"]:
@@ -61,7 +77,7 @@ def read_bundle(
         offset = int(entry["port_offset"])
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: not the index of a bundle; {_REMEDY}") from error
-    files = _endpoint(path.parent, suite, first_port + offset)
+    files = _endpoint(path.parent, service.suite, first_port + offset)
     for file in (files.ca, files.chain, files.client_chain, files.client_key):
         if file and not file.is_file():
             raise InputError(f"{file}: missing from the bundle; copy the whole folder")

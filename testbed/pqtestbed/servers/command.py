@@ -32,7 +32,9 @@ class CommandServer(Server):
         sites: Sequence[Site],
         options: ServerOptions,
         variables: Callable[[Site], Mapping[str, object]],
+        needs_udp: bool = False,
     ) -> None:
+        self._tables = {name: state for name, state in _LISTENING.items() if "udp" in name or not needs_udp}
         self._workspace, self._end, self._options, self._variables = workspace, end, options, variables
         self._sites = {site.suite.unnamed: site for site in sites}
         self._running: dict[Site, _Supervised] = {}
@@ -90,7 +92,7 @@ class CommandServer(Server):
         """The addresses, in hexadecimal, on which anything in the namespace listens on the site's port."""
         assert self._options.place.namespace
         found = []
-        for table, state in _LISTENING.items():
+        for table, state in self._tables.items():
             with contextlib.suppress(FileNotFoundError):
                 rows = map(
                     str.split, self._options.place.namespace.read(f"/proc/net/{table}").splitlines()[1:]

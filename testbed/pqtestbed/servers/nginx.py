@@ -15,7 +15,7 @@ from pqtestbed import server_config
 from pqtestbed.algorithms import openssl_names
 from pqtestbed.certificates.openssl import Openssl
 from pqtestbed.errors import HostError, InputError, UnsupportedError
-from pqtestbed.model import Cell, limits
+from pqtestbed.model import Cell, Quic, limits
 from pqtestbed.servers.base import Endpoint, Server, ServerOptions, Site, SiteError, write_pages
 from pqtestbed.servers.worker import Worker, descriptor_limit
 from pqtestbed.textfile import read_text
@@ -44,8 +44,11 @@ class Nginx(Server):
         directory: Path,
         options: ServerOptions,
         providers: Sequence[str] = (),
+        quic: Quic | None = None,
     ) -> None:
-        self._toolchain = toolchain
+        """With `quic`, it speaks that in place of TCP."""
+        self._toolchain, self._quic = toolchain, quic
+        self._program = toolchain.quic.nginx if quic and toolchain.quic else toolchain.nginx
         self._sites = sites
         self._endpoints = {site.suite.unnamed: site.endpoint for site in sites}
         self._directory = directory.absolute()
@@ -97,7 +100,7 @@ class Nginx(Server):
 
     def _write_files(self) -> None:
         self.log.write_bytes(b"")
-        write_pages(self._directory / "pages", self._options.page_sizes)
+        write_pages(self._directory / "pages", {0, *self._options.page_sizes})
         if directives := self._options.directives:
             (self._directory / _DIRECTIVES).write_text(read_text(directives, limits.FILE_BYTES), "utf-8")
         # Kept across restarts, so that a client's ticket stays good.
@@ -137,6 +140,7 @@ class Nginx(Server):
             "nginx.conf.j2",
             worker=number,
             sites=blocks,
+            quic=self._quic,
             directives=self._options.directives and _DIRECTIVES,
             shares_ports=self._options.workers > 1,
             connections=min(descriptor_limit(), _MAX_CONNECTIONS),
@@ -145,7 +149,7 @@ class Nginx(Server):
             variables=sorted(self._environment),
         )
         (self._directory / name).write_text(text)
-        return [str(self._toolchain.nginx), "-p", "./", "-c", name, "-e", "stderr"]
+        return [str(self._program), "-p", "./", "-c", name, "-e", "stderr"]
 
     def _start(self, number: int) -> None:
         # nginx writes this file once it listens on every port.

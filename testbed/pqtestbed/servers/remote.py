@@ -8,7 +8,7 @@ from pathlib import Path
 from pqtestbed.errors import HostError, InputError
 from pqtestbed.model import Cell
 from pqtestbed.servers.base import Endpoint, Server
-from pqtestbed.servers.bundle import read_bundle
+from pqtestbed.servers.bundle import Service, read_bundle
 
 _HIGHEST_PORT = 65535
 
@@ -29,7 +29,9 @@ class Remote(Server):
         if target.ca:
             return Endpoint(target.port, Path(target.ca), server_name=target.host, address=address)
         assert target.bundle
-        served = read_bundle(target.bundle, cell.suite, cell.workload.page_bytes, target.port)
+        served = read_bundle(
+            target.bundle, Service(cell.suite, cell.stack), cell.workload.page_bytes, target.port
+        )
         if served.port > _HIGHEST_PORT:
             raise InputError(f"target.port: {target.port} is not the first port of {target.bundle}'s server")
         return replace(served, address=address)

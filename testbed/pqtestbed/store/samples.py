@@ -54,6 +54,7 @@ _COLUMNS: dict[str, Any] = {
     "lost_up": pa.int64(),
     "lost_down": pa.int64(),
     "unfinished_ms": pa.float64(),
+    "min_rtt_ms": pa.float64(),
 }
 SCHEMA = pa.schema(_COLUMNS)
 # Without these, a row can't be counted.

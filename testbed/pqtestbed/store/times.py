@@ -30,7 +30,7 @@ def rows_of(table: pa.Table) -> dict[str, Floats]:
 
 def times_of(cell: Cell, column: str, rows: Rows) -> Floats:
     """Infinite for an attempt that did not get so far."""
-    times = rows["handshake_ms"] - rows["tcp_ms"] if column == "tls_ms" else rows[column]
+    times = rows["handshake_ms"] - _tcp_ms(cell, rows) if column == "tls_ms" else rows[column]
     counts = rows["ok"] if ends_attempt(cell, column) else rows["ok"] + rows["late"]
     return np.where((counts > 0) & ~np.isnan(times), times, np.inf)
 
@@ -46,13 +46,17 @@ def ends_attempt(cell: Cell, column: str) -> bool:
 def unfinished_of(cell: Cell, column: str, rows: Rows) -> Floats:
     """How long that time had run when the run stopped waiting, and NaN if it is known."""
     ages = np.where(np.isinf(times_of(cell, column, rows)), rows["unfinished_ms"], np.nan)
-    return ages - np.fmin(rows["tcp_ms"], ages) if column == "tls_ms" else ages
+    return ages - np.fmin(_tcp_ms(cell, rows), ages) if column == "tls_ms" else ages
 
 
 def draws_of(rows: Rows) -> NDArray[np.int32]:
     return np.nan_to_num(np.column_stack([rows[name] for name in DRAW_COLUMNS]), nan=UNCOUNTED).astype(
         np.int32
     )
+
+
+def _tcp_ms(cell: Cell, rows: Rows) -> Floats:
+    return np.zeros_like(rows["tcp_ms"]) if cell.is_quic else rows["tcp_ms"]
 
 
 def _floats(array: Any) -> Floats:

@@ -74,6 +74,7 @@ def _describe(job: Job, setup: Setup) -> Part:
             "seed": job.seed,
             "tolerance_ms": job.tolerance_ns / NS_PER_MS,
             "conda_packages": toolchain.conda_packages,
+            **({"patches": toolchain.patches} if toolchain.patches else {}),
         },
         checks=[],
         checks_first=True,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pqtestbed.clients.primitives.device import device_model
 from pqtestbed.model import Cell, Exchange, group_by
-from pqtestbed.protocols.base import Side
+from pqtestbed.protocols.timeline import Side
 from pqtestbed.replay import record
 from pqtestbed.replay.script import Scaling
 from pqtestbed.store.manifest import Recording, Stop

@@ -11,7 +11,7 @@ from pqtestbed.clients.command import CommandClient, command_request
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.model import SERVER_NAME, Exchange, Stack, Suite
 from pqtestbed.process import Place
-from pqtestbed.protocols import PROTOCOLS
+from pqtestbed.protocols import protocol_for
 from pqtestbed.protocols.base import Requests
 from pqtestbed.servers.base import Endpoint, Server, ServerOptions, Site
 from pqtestbed.servers.command import CommandServer
@@ -20,7 +20,7 @@ from pqtestbed.workspace import Workspace
 
 class Programs:
     def __init__(self, workspace: Workspace, stack: Stack) -> None:
-        self._workspace, self._stack, self._protocol = workspace, stack, PROTOCOLS[stack.protocol]
+        self._workspace, self._stack, self._protocol = workspace, stack, protocol_for(stack)
         self._scratch: dict[int, Path] = {}
 
     def site(self, suite: Suite, port: int, other_groups: tuple[str, ...]) -> Site:
@@ -31,7 +31,12 @@ class Programs:
         end = self._stack.server
         if end.command:
             return CommandServer(
-                self._workspace, end, sites, options, lambda site: self._variables(site.suite, site.endpoint)
+                self._workspace,
+                end,
+                sites,
+                options,
+                lambda site: self._variables(site.suite, site.endpoint),
+                needs_udp=self._stack.protocol == "quic",
             )
         options = replace(options, directives=Path(end.nginx) if end.nginx else None)
         return self._protocol.server(self._workspace, sites, options)

@@ -122,6 +122,8 @@ class SampleWriter:
             "lost_up": sample.lost_up,
             "lost_down": sample.lost_down,
         }
+        if sample.rtt_ns:
+            row["min_rtt_ms"] = sample.rtt_ns / NS_PER_MS
         if sample.outcome == "unfinished":
             row["unfinished_ms"] = _since(origin_ns, sample.finished_ns)
         if sample.handshake_ns:

@@ -19,7 +19,6 @@ from pqtestbed.protocols import protocol_of
 from pqtestbed.protocols.base import Requests
 from pqtestbed.replay.script import Scripts
 from pqtestbed.servers.base import Endpoint, Server, ServerOptions
-from pqtestbed.servers.remote import Remote
 from pqtestbed.servers.replay import ReplayServer
 from pqtestbed.store.manifest import Check
 from pqtestbed.sweep.host import Host
@@ -68,6 +67,7 @@ def open_setup(
 class Testbed:
     """Its network exists inside a `with` block. The server starts with `serve`, and clients when needed.
 
+    For targets it has no network, and is given its `server`.
     With `record`, both sides are recorded if they can be, and the server logs why handshakes fail.
     """
 
@@ -106,9 +106,6 @@ class Testbed:
         """Start a server for these cells, in place of any earlier one."""
         self._serving.close()
         self._requests, self._tickets = {}, {}
-        if self._setup.backend is None:
-            self.server = Remote(cells)
-            return
         workspace, suites = self._setup.workspace, dict.fromkeys(cell.exchange.suite for cell in cells)
         ports = enumerate(suites, first_port or self._free_port)
         sites = [self._programs.site(suite, port, other_groups) for port, suite in ports]
@@ -222,12 +219,16 @@ class Testbed:
         return [_about(check, [cell]) for check, cell in zip(checks, cells, strict=True)]
 
     def check_losses(self) -> list[Check]:
-        cells, connections = self.plan.cells, sum(self._setup.loop.clients[client] for client in self.clients)
-        checks = self.network.check_losses([self._lanes[cell.id] for cell in cells], connections)
+        cells = self.plan.cells
+        checks = self.network.check_losses([self._lanes[cell.id] for cell in cells], self._connections)
         return [_about(check, [cell]) for check, cell in zip(checks, cells, strict=True)]
 
     def check_stack(self) -> Check:
-        return _about(self.protocol.check_stack(self.network), self.plan.cells)
+        return _about(self.protocol.check_stack(self.network, self._connections), self.plan.cells)
+
+    @property
+    def _connections(self) -> int:
+        return sum(self._setup.loop.clients[client] for client in self.clients)
 
     def _counter(self, cell: Cell, lanes: LanePool) -> PacketCounter | None:
         """Only a latency cell on its own lanes has its packets counted."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pqtestbed.clients.base import Sample
 from pqtestbed.errors import UnsupportedError
 from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Exchange, Link, Tcp, Workload
-from pqtestbed.replay import record
+from pqtestbed.replay import datagrams, record
 from pqtestbed.replay.record import RecordedConnection
 from pqtestbed.replay.script import scripts_of
 from pqtestbed.replay.verify import Replayed, check_replay
@@ -156,7 +156,8 @@ class TrialTestbed(Testbed):
             recorder.clear()
         before_s = client.cpu_seconds(), server.cpu_seconds()
         sample = self._connect(cell)
-        connection = record.read_connection(sample, *recorders) if recorders else None
+        read_connection = datagrams.read_connection if sample.flights else record.read_connection
+        connection = read_connection(sample, *recorders) if recorders else None
         client_s, server_s = client.cpu_seconds() - before_s[0], server.cpu_seconds() - before_s[1]
         trial.used.append(
             (sample, round(client_s * NS_PER_S) + sample.cpu_ns, max(0, round(server_s * NS_PER_S)))

@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pqtestbed.algorithms import Algorithm
 from pqtestbed.algorithms.modelled import provider_rows
-from pqtestbed.toolchain import adapters, cache, compression, native
-from pqtestbed.toolchain.openssl import find_stack
+from pqtestbed.toolchain import adapters, cache, compression, native, patches
+from pqtestbed.toolchain import quic as quic_stack
+from pqtestbed.toolchain.openssl import TlsStack, find_stack
 
 __all__ = ["Toolchain", "ensure"]
 
@@ -29,6 +30,8 @@ class Toolchain:
     fingerprint: str  # equal on two hosts with the same sources, pins and choices
     algorithms: tuple[str, ...] = ()  # those that it was made ready for
     modelled: tuple[Algorithm, ...] = ()  # those that its provider is told of
+    quic: quic_stack.QuicPrograms | None = None
+    patches: dict[str, str] = field(default_factory=dict)  # the reason for each, by its name
 
     def program(self, name: str) -> Path:
         return self.prefix / "bin" / name
@@ -42,13 +45,19 @@ class Toolchain:
         }
         if self.modelled:
             environment["PQTESTBED_SCHEMES"] = provider_rows(self.modelled)
+        if self.quic:
+            environment["PQTESTBED_DRIVERS"] = str(self.quic.drivers)
         if backend := os.environ.get("LWE_BACKEND"):
             environment["LWE_BACKEND"] = backend
         return environment
 
 
 def ensure(
-    algorithms: Iterable[str] = (), modelled: Iterable[Algorithm] = (), *, compresses: bool = False
+    algorithms: Iterable[str] = (),
+    modelled: Iterable[Algorithm] = (),
+    *,
+    compresses: bool = False,
+    quic: bool = False,
 ) -> Toolchain:
     """Install and build whatever is missing, also for the algorithms named."""
     algorithms = tuple(algorithms)
@@ -57,7 +66,7 @@ def ensure(
     prefix = native.ensure_prefix(sources, stack)
     adapters.ensure(algorithms, prefix, stack)
     choices = (os.environ.get(name, "") for name in ("CC", "LWE_BACKEND"))
-    plain = Toolchain(
+    built = Toolchain(
         prefix=prefix,
         openssl=stack.openssl,
         nginx=stack.nginx,
@@ -66,16 +75,33 @@ def ensure(
         adapters=adapters.directory(prefix),
         versions=json.loads((prefix / "versions.json").read_text()),
         conda_packages=stack.conda_packages(),
+        # With QUIC's recipe even if that is not built, so that a run can take QUIC cells on later.
         fingerprint=cache.digest(
-            native.digest_of(sources), adapters.recipes_digest(), stack.identity, *choices
+            native.digest_of(sources),
+            adapters.recipes_digest(),
+            quic_stack.digest(),
+            stack.identity,
+            *choices,
         ),
         algorithms=algorithms,
         modelled=tuple(dict.fromkeys(modelled)),
     )
     # A user's own OpenSSL has its own compressors, or none.
-    if not compresses or os.environ.get("PQTESTBED_OPENSSL"):
-        return plain
-    prefix = compression.ensure_prefix(prefix, stack)
+    compresses &= not os.environ.get("PQTESTBED_OPENSSL")
+    if compresses:
+        built = _compressing(built, stack)
+    if not quic:
+        return built
+    return replace(
+        built,
+        quic=quic_stack.ensure(stack, built.prefix if compresses else None),
+        versions=built.versions | quic_stack.VERSIONS,
+        patches=built.patches | patches.reasons(*quic_stack.PROJECTS),
+    )
+
+
+def _compressing(plain: Toolchain, stack: TlsStack) -> Toolchain:
+    prefix = compression.ensure_prefix(plain.prefix, stack)
     return replace(
         plain,
         prefix=prefix,
@@ -83,4 +109,5 @@ def ensure(
         nginx=(prefix / "bin/nginx").resolve(),
         versions=plain.versions | {"libssl": compression.description()},
         fingerprint=cache.digest(plain.fingerprint, compression.digest()),
+        patches=patches.reasons("libssl"),
     )

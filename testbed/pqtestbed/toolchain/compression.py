@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from pqtestbed.toolchain import cache, cmake, conda, crates, native
+from pqtestbed.toolchain import cache, cmake, conda, crates, native, patches
 from pqtestbed.toolchain.openssl import TlsStack
 
 _COMPRESSORS = conda.Environment("compressors")
@@ -23,7 +23,7 @@ def description() -> str:
 
 def digest() -> str:
     recipe = native.digest_of(native.read_folder("native/libssl"))
-    return cache.digest(recipe, _CRATE.sha256, *_COMPRESSORS.pins)
+    return cache.digest(recipe, patches.digest("libssl"), _CRATE.sha256, *_COMPRESSORS.pins)
 
 
 def ensure_prefix(plain: Path, stack: TlsStack) -> Path:
@@ -53,7 +53,7 @@ def _ensure_libssl(stack: TlsStack) -> Path:
         work = entry / "work"
         native.write_sources(native.read_folder("native/libssl"), work)
         options = {
-            "TREE": crates.fetch_tree(_CRATE, work),
+            "TREE": patches.patched("libssl", *crates.fetch_trees([_CRATE], work)),
             "STACK": stack.openssl_prefix,
             "COMPRESSORS": compressors,
             "CMAKE_INSTALL_PREFIX": entry,

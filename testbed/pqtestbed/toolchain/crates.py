@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,11 +58,13 @@ def source_tree(source: str) -> Path:
     return cache.entry(f"source-{source}", crate.sha256[:16], fill) / crate.folder
 
 
-def fetch_tree(crate: Crate, directory: Path) -> Path:
-    """For a crate that is built only once: the root of a tree of its own, in `directory`."""
+def fetch_trees(crates: Sequence[Crate], directory: Path) -> list[Path]:
+    """For crates that are built only once: the root of a tree of its own for each, in `directory`."""
     with tempfile.TemporaryDirectory(dir=directory) as scratch:
-        unpack(crate, _fetch(crate, _cargo(Path(scratch, "rust")), Path(scratch)), directory)
-    return directory / crate.folder
+        cargo = _cargo(Path(scratch, "rust"))
+        for crate in crates:
+            unpack(crate, _fetch(crate, cargo, Path(scratch)), directory)
+    return [directory / crate.folder for crate in crates]
 
 
 def _check(crate: Crate, archive: Path) -> None:

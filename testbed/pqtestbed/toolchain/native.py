@@ -13,7 +13,7 @@ from pqtestbed.toolchain.provider_table import provider_table
 
 PACKAGE = Path(__file__).parent.parent
 _FOLDERS = ("native", "netns", "clients")
-_BUILT_ELSEWHERE = ("native/adapters/", "native/libssl/")
+_BUILT_ELSEWHERE = ("native/adapters/", "native/libssl/", "native/quic/", "clients/s_timer/quic/")
 _C_PROJECT_SUFFIXES = {".c", ".h", ".S", ".inc", ".def", ".in", ".map", ".cmake", ".txt"}
 
 Sources = Mapping[str, bytes]

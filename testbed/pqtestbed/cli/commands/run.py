@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pcap",
         action="store_true",
-        help="also save one loss-free connection of each suite, with its key log",
+        help="also save one loss-free connection of each suite, with its key log and, for QUIC, its qlog",
     )
     parser.add_argument(
         "--target-rate",
@@ -97,9 +97,9 @@ def _check_comparable(experiment: Experiment) -> None:
     cells = experiment.cells
     if any(cell.workload.is_throughput for cell in cells):
         raise InputError("run: --fail-over judges times, and throughput has none to compare")
-    if len({(cell.suite, cell.tcp, cell.client, cell.server) for cell in cells}) < 2:
+    if len({(cell.suite, cell.tcp, cell.client, cell.server, cell.stack) for cell in cells}) < 2:
         raise InputError(
-            "run: --fail-over needs two suites, servers, clients or TCP settings; "
+            "run: --fail-over needs two suites, protocols, servers, clients or settings of TCP or QUIC; "
             "to judge one against a stored run, use `report OLD NEW --fail-over`"
         )
 

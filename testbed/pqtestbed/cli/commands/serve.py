@@ -1,6 +1,7 @@
 """Run the server half of an experiment, for a client on a real network.
 
-Each suite gets a port, counting up from PORT. Copy DIR to the client, and name it as `target.bundle`.
+Each suite gets a port, counting up from PORT, in UDP for QUIC.
+Copy DIR to the client, and name it as `target.bundle`.
 """
 
 import argparse
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed.config import load_experiment
-    from pqtestbed.serve import serve, suites_of
+    from pqtestbed.serve import serve, services_of
 
     address, port = _parse_listen(arguments.listen)
     if not 1 <= arguments.workers <= 1024:
@@ -49,24 +50,26 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.bundle.exists() and not arguments.bundle.is_dir():
         raise InputError(f"--bundle: {arguments.bundle} is not a directory")
     experiment = load_experiment(arguments.experiment, serving=True)
-    suites = suites_of(experiment)
-    if port + len(suites) - 1 > _HIGHEST_PORT:
-        raise InputError(f"--listen: {len(suites)} suites need as many ports from {port} on; start lower")
+    offsets = services_of(experiment)
+    if port + (last := max(offsets.values())) > _HIGHEST_PORT:
+        raise InputError(f"--listen: {last + 1} suites need as many ports from {port} on; start lower")
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:  # as nohup leaves SIGHUP
             signal.signal(stop, _terminate)
-    refusals: dict[int, str] = {}
+    is_whole = True
     try:
-        with serve(experiment, address, port, arguments.bundle, arguments.workers) as (server, refusals):
-            for number, suite in enumerate(suites, port):
-                refusal = f": unsupported: {refusals[number]}" if number in refusals else ""
-                print(f"port {number}: {suite.label}{refusal}", file=sys.stderr)
+        with serve(experiment, address, port, arguments.bundle, arguments.workers) as (servers, refusals):
+            is_whole = not refusals
+            for service, offset in offsets.items():
+                refusal = f": unsupported: {refusals[service]}" if service in refusals else ""
+                print(f"port {port + offset}: {service.label}{refusal}", file=sys.stderr)
             print(f"ready: listening on {arguments.listen}, bundle in {arguments.bundle}", file=sys.stderr)
             while True:
                 time.sleep(_CHECK_EVERY_S)
-                server.raise_if_broken()
+                for server in servers:
+                    server.raise_if_broken()
     except _Terminated:
-        return 1 if refusals else 0
+        return 0 if is_whole else 1
 
 
 def _terminate(*_: object) -> None:

@@ -12,6 +12,7 @@ from pqtestbed.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="ALGORITHM", help="also build what these need")
     parser.add_argument("--all", action="store_true", help="also build what every algorithm needs")
+    parser.add_argument("--quic", action="store_true", help="also build what QUIC needs")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -21,5 +22,5 @@ def execute(arguments: argparse.Namespace) -> int:
     for name in arguments.names:
         if algorithms.find(name) is None:
             raise InputError(unknown_message(name))
-    print(toolchain.ensure(known if arguments.all else arguments.names).prefix)
+    print(toolchain.ensure(known if arguments.all else arguments.names, quic=arguments.quic).prefix)
     return 0

@@ -1,11 +1,12 @@
 """Times handshakes and fetches with real servers, from the host's own network and at a modest rate."""
 
+import contextlib
 from collections.abc import Mapping
 
 from pqtestbed.algorithms.hints import target_hint
 from pqtestbed.clients.base import SettingsError
 from pqtestbed.errors import InputError, UnsupportedError
-from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Suite
+from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Stack, Suite, group_by
 from pqtestbed.replay.script import Scripts
 from pqtestbed.servers.remote import Remote
 from pqtestbed.store.manifest import Stop
@@ -33,11 +34,13 @@ _SMALL_PAGE_BYTES = 10_240
 
 
 def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | None) -> None:
-    with Testbed(setup, TestbedPlan(job.cells)) as testbed:
-        testbed.serve(job.cells)
-        assert isinstance(testbed.server, Remote)
-        addresses = testbed.server.addresses
-        cells = _ready_cells(job, testbed, addresses, log)
+    with contextlib.ExitStack() as stack:
+        remote, testbeds = Remote(job.cells), {}
+        for kind, alike in group_by(job.cells, lambda cell: cell.stack).items():
+            testbeds[kind] = testbed = stack.enter_context(Testbed(setup, TestbedPlan(alike)))
+            testbed.server = remote
+        addresses = remote.addresses
+        cells = _ready_cells(job, testbeds, addresses, log)
         if not cells:
             return
         log.settings |= {
@@ -65,14 +68,16 @@ def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | Non
         )
         with log.checking(lambda: control_checks(scheduler)):
             for _ in take_turns([scheduler], setup.rng, setup.host.now_ns, deadline_ns):
-                run_slice(scheduler, [testbed], setup, log)
+                run_slice(scheduler, list(testbeds.values()), setup, log)
         conclude(scheduler, log)
         for ready in scheduler.watchdog.never_succeeded():
             if hint := target_hint(ready.cell.suite.kex):
                 log.say(f"{ready.cell.suite.label}: no handshake succeeded; {hint}")
 
 
-def _ready_cells(job: Job, testbed: Testbed, addresses: Mapping[str, str], log: PartLog) -> list[ReadyCell]:
+def _ready_cells(
+    job: Job, testbeds: Mapping[Stack, Testbed], addresses: Mapping[str, str], log: PartLog
+) -> list[ReadyCell]:
     # Large pages would slow each other on the way to this machine, from whichever hosts they come.
     has_large_pages = any((cell.workload.page_bytes or 0) > _SMALL_PAGE_BYTES for cell in job.cells)
     busy: set[str] | None = set() if has_large_pages else None
@@ -83,7 +88,7 @@ def _ready_cells(job: Job, testbed: Testbed, addresses: Mapping[str, str], log: 
     cells = []
     for cell in job.cells:
         assert cell.target
-        pool = pools[addresses[cell.target.host]]
+        pool, testbed = pools[addresses[cell.target.host]], testbeds[cell.stack]
         try:
             cells.append(testbed.live(cell, pool))
         except UnsupportedError as error:

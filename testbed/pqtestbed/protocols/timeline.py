@@ -1,0 +1,71 @@
+"""What the flight models share: a loss-free link, and events whose times are sums of their causes.
+
+Each moment carries the delays on the chain of events that led to it, so waiting that overlaps is counted
+once. Packets that arrive together are all handled before a program wakes.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from pqtestbed.model import NS_PER_MS, Link
+
+Side = Literal["client", "server"]
+
+# What can hold a sender back.
+WINDOW, RECEIVE_WINDOW, AMPLIFICATION_LIMIT = "window", "the receive window", "the amplification limit"
+# A link's rate counts it too.
+_ETHERNET_BYTES = 14
+
+
+class Moment(NamedTuple):
+    """A time since an attempt's start, as the sum of its causes."""
+
+    round_trips_ms: float = 0.0
+    transmission_ms: float = 0.0
+    client_compute_ms: float = 0.0
+    server_compute_ms: float = 0.0
+
+    def after(self, **delays_ms: float) -> "Moment":
+        return self._replace(**{cause: getattr(self, cause) + ms for cause, ms in delays_ms.items()})
+
+
+class Departure(NamedTuple):
+    """Of a packet with data. `held_by` is what had last stopped its sender."""
+
+    round_trips_ms: float
+    held_by: str
+
+
+class Played(NamedTuple):
+    """When the attempt ends, and each flight's packets. `opening` comes first: a sender, packets, a name."""
+
+    end: Moment
+    departures: Sequence[Sequence[Departure]]
+    opening: Sequence[tuple[Side, int, str]] = ()
+
+
+class Timeline:
+    def __init__(self, link: Link) -> None:
+        self.now, self.rtt_ms = Moment(), link.rtt_ns / NS_PER_MS
+        self._rates_bps = {"client": link.rate_up_bps, "server": link.rate_down_bps}
+        self._last_arrivals = dict.fromkeys(self._rates_bps, Moment())
+        self._events: list[tuple[float, bool, int, Moment, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def at(self, moment: Moment, action: Callable[[], None], *, in_program: bool = False) -> None:
+        heapq.heappush(self._events, (round(sum(moment), 9), in_program, next(self._order), moment, action))
+
+    def carry(self, sender: Side, ip_bytes: int) -> Moment:
+        """Send a packet now, and give when it arrives."""
+        arrival = max(self.now.after(round_trips_ms=self.rtt_ms / 2), self._last_arrivals[sender], key=sum)
+        if rate_bps := self._rates_bps[sender]:
+            arrival = arrival.after(transmission_ms=8000 * (ip_bytes + _ETHERNET_BYTES) / rate_bps)
+        self._last_arrivals[sender] = arrival
+        return arrival
+
+    def run(self) -> None:
+        while self._events:
+            *_, self.now, action = heapq.heappop(self._events)
+            action()
