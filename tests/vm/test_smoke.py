@@ -8,6 +8,7 @@ import pytest
 from support import PQTESTBED, ROOT, counts, pqtestbed, within_binomial_bounds
 
 from pqtestbed import load
+from pqtestbed import toolchain as toolchains
 from pqtestbed.netns.vm import run_in_vm
 
 pytestmark = pytest.mark.vm
@@ -21,19 +22,20 @@ IMPORTS = "import pqtestbed.cli.commands.run, pqtestbed.config, pqtestbed.sweep.
 
 def programs_and_libraries(toolchain):
     """The guest's clock leaps while it waits for a file, which would time out whatever was starting."""
-    programs = [toolchain.nginx, toolchain.provider, toolchain.program("s_timer")]
+    programs = [toolchain.nginx, toolchain.provider, toolchain.program("s_timer"), *toolchain.quic]
     libraries = re.findall(r"=> (/.+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
-    return [toolchain.prefix, *{Path(library).resolve() for library in libraries}]
+    return [toolchain.prefix, *toolchain.quic, *{Path(library).resolve() for library in libraries}]
 
 
 @pytest.fixture(scope="module")
-def run(toolchain, precompile, tmp_path_factory):
+def run(precompile, tmp_path_factory):
     out = tmp_path_factory.mktemp("smoke") / "run"
-    experiment = ROOT / "experiments/smoke.yaml"
+    experiment = out.with_name("smoke.yaml")
+    experiment.write_text((ROOT / "experiments/smoke.yaml").read_text() + "protocol: [tls, quic]\n")
     status = run_in_vm(
         [*PQTESTBED, "run", experiment, "--backend", "netem", "--no-report", "--out", out],
         keep=out,
-        warm=programs_and_libraries(toolchain),
+        warm=programs_and_libraries(toolchains.ensure(quic=True)),
         environment=precompile("-c", IMPORTS),
         timeout_s=1200,
     )
@@ -47,14 +49,15 @@ def test_every_handshake_went_over_netem_with_the_group_asked_for(run):
     samples = run.samples
     assert set(samples.backend) == {"netem"} and set(samples.outcome) == {"ok"}
     assert set(samples.kex) == GROUPS
-    assert list(run.summary().n) == [40] * 4
+    assert list(run.summary().n) == [40] * 8
 
 
-def test_a_loss_free_handshake_takes_two_round_trips(run):
-    medians_ms = run.summary().query("loss_pct == 0").set_index("kex").p50_ms
-    print(f"loss-free medians in virtual ms: {medians_ms.to_dict()}")
+@pytest.mark.parametrize(("protocol", "round_trips"), [("tls", 2), ("quic", 1)])
+def test_a_loss_free_handshake_takes_its_round_trips(run, protocol, round_trips):
+    medians_ms = run.summary().query("loss_pct == 0 and protocol == @protocol").set_index("kex").p50_ms
+    print(f"loss-free medians over {protocol} in virtual ms: {medians_ms.to_dict()}")
     assert set(medians_ms.index) == GROUPS
-    assert medians_ms.between(2 * RTT_MS, 2 * RTT_MS + 30).all()
+    assert medians_ms.between(round_trips * RTT_MS, round_trips * RTT_MS + 30).all()
 
 
 def test_drops_are_within_binomial_bounds(run):
@@ -75,8 +78,9 @@ def test_drops_are_within_binomial_bounds(run):
 
 def test_every_sample_has_its_packets_and_drops(run):
     rows = run.samples
-    counts.assert_loss_free_counts(rows.query("kex == 'P-256' and loss_pct == 0"))
-    assert (rows.segments_sent == rows.packets_up).all()
+    over_tcp = rows.query("protocol == 'tls'")
+    counts.assert_loss_free_counts(over_tcp.query("kex == 'P-256' and loss_pct == 0"))
+    assert (over_tcp.segments_sent == over_tcp.packets_up).all()
     counts.assert_rates(rows.query("loss_pct == 0"), 0, 0)
     counts.assert_rates(rows.query("loss_pct == 5"), 0.05, 0.05)
     counts.assert_only_drops_delay(rows, RTT_MS)

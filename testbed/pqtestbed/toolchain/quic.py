@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,22 +45,20 @@ def ensure(stack: TlsStack, compressing: Path | None = None) -> QuicPrograms:
     """`compressing` is the prefix of the libssl that can, if nginx is to run on that."""
     libraries = ensure_libraries(stack)
 
-    def fill_drivers(entry: Path) -> None:
-        build_drivers(stack, libraries, entry)
+    key = cache.digest(digest(), str(libraries))
+    drivers = cache.entry("quic-drivers", key, partial(build_drivers, stack, libraries)) / "lib/quic.so"
+    if not compressing:
+        return QuicPrograms(libraries / "bin/nginx", drivers)
+    fill = partial(copy_onto, compressing, libraries / "bin/nginx")
+    copied = cache.entry("quic-compressing", cache.digest(str(libraries), str(compressing)), fill)
+    return QuicPrograms(copied / "bin/nginx", drivers)
 
-    def fill_compressing(entry: Path) -> None:
-        assert compressing
-        (entry / "bin").mkdir()
-        shutil.copy(libraries / "bin/nginx", entry / "bin")
-        (entry / "lib").symlink_to(compressing / "lib")
 
-    drivers = cache.entry("quic-drivers", cache.digest(digest(), str(libraries)), fill_drivers)
-    server = libraries
-    if compressing:
-        server = cache.entry(
-            "quic-compressing", cache.digest(str(libraries), str(compressing)), fill_compressing
-        )
-    return QuicPrograms(server / "bin/nginx", drivers / "lib/quic.so")
+def copy_onto(prefix: Path, nginx: Path, folder: Path) -> None:
+    """A copy in `folder`/bin runs on the libraries of `prefix`, since nginx looks in ../lib first."""
+    (folder / "bin").mkdir(parents=True)
+    shutil.copy(nginx, folder / "bin")
+    (folder / "lib").symlink_to(prefix / "lib")
 
 
 def ensure_libraries(stack: TlsStack) -> Path:

@@ -4,6 +4,7 @@ import pytest
 from native.provider.catalogue import cases
 from support import ROOT
 from support.loopback_tls import loopback_tls
+from support.quic import cell_of, connect
 
 from pqtestbed import algorithms, toolchain
 from pqtestbed.config import load_experiment
@@ -35,6 +36,15 @@ def test_a_verified_handshake_carries_the_algorithm(algorithm):
         signatures = 2 * algorithm.output_bytes  # the root's on the leaf, and the leaf's on the handshake
         beside_the_key = row.bytes_received - algorithm.public_key_bytes
         assert shortest_share(algorithm) * signatures < beside_the_key < signatures + 1200
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("algorithm", cases(lambda each: each.tls))
+def test_so_does_one_over_quic(algorithm):
+    tls = {"kex": algorithm.name} if algorithm.kind == "kex" else {"kex": "X25519", "sig": algorithm.name}
+    row = connect(cell_of(tls=tls), page=1, timeout_s=100)
+    assert row.outcome == "ok", row.failure
+    assert row.bytes_received > shortest_share(algorithm) * algorithm.output_bytes
 
 
 @pytest.mark.exhaustive

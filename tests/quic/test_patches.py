@@ -1,0 +1,134 @@
+"""Each of our changes to other people's sources does something that fails without it."""
+
+import pytest
+from support import ROOT
+from support.quic import Relay, cell_of, connect
+
+from pqtestbed import HostError, toolchain
+from pqtestbed.toolchain import cmake, patches, quic
+from pqtestbed.toolchain.openssl import find_stack
+
+TWIN = {"like": str(ROOT / "experiments/typical-chain.pem"), "sig": "mldsa44", "compression": "zlib"}
+SCHEMES = {
+    "mysig": {"kind": "sig", "public_key": 32, "signature": 60_000, "sign": 0, "verify": 0},
+    "mykem": {"kind": "kex", "public_key": 30_000, "ciphertext": 32}
+    | {"keygen": 0, "encapsulate": "10ms", "decapsulate": 0},
+}
+
+
+def survives_loss_of(side, number, cell, change):
+    relay = Relay(0.02, lambda each: (each.is_upwards, each.number) == (side == "client", number))
+    return connect(cell, relay=relay, timeout_s=4, change=change).outcome == "ok"
+
+
+def after_silence(heard, change, **experiment):
+    """What passes in half a second, if only so many of the client's datagrams get through."""
+    relay = Relay(drops=lambda each: each.is_upwards and each.number >= heard)
+    connect(cell_of(**experiment), relay=relay, timeout_s=0.5, change=change)
+    return relay
+
+
+def resends_server_hello(change):
+    return survives_loss_of("server", 10, cell_of(tls={"kex": "p256_frodo640aes", "padding": "30kB"}), change)
+
+
+def sets_servers_window(change):
+    relay = after_silence(4, change, tls={"padding": "10kB"}, quic={"initcwnd": 4, "retry": True})
+    return sum(each.size > 1000 for each in relay.sent_by("server")) == 4
+
+
+def sets_servers_rtt(change):
+    relay = after_silence(4, change, tls={"padding": "20kB"}, quic={"initial_rtt": "20ms", "retry": True})
+    # The last of its flight is large, and a probe is small.
+    return relay.sent_by("server")[-1].size < 100
+
+
+def takes_large_client_flights(change):
+    cell = cell_of(schemes=SCHEMES, tls={"client_sig": "mysig"}, quic={"initcwnd": 200})
+    return survives_loss_of("client", 4, cell, change)
+
+
+def takes_large_server_flights(change):
+    return survives_loss_of(
+        "server", 6, cell_of(tls={"padding": "100kB"}, quic={"initcwnd": 200, "retry": True}), change
+    )
+
+
+def compresses(change):
+    return connect(cell_of(tls=TWIN), change=change).outcome == "ok"
+
+
+def sets_clients_window(change):
+    return len(after_silence(0, change, tls={"kex": "p256_frodo640aes"}, quic={"initcwnd": 4}).seen) == 4
+
+
+def sends_a_plain_hello(change):
+    return len(after_silence(0, change, tls={"hello": 2310}).seen) == 2
+
+
+def waits_for_compute(change):
+    """Other work can hold the server up for longer, so the best of three counts."""
+    cell = cell_of(schemes=SCHEMES, tls={"kex": "mykem"}, quic={"initcwnd": 40})
+    # The hello takes 27 datagrams, and the Finished one.
+    return any(connect(cell, relay=Relay(0.04), change=change).segments_sent <= 28 for _ in range(3))
+
+
+CHECKS = {
+    "nginx-resend-server-hello": resends_server_hello,
+    "nginx-initial-window": sets_servers_window,
+    "nginx-initial-rtt": sets_servers_rtt,
+    "nginx-large-flights": takes_large_client_flights,
+    "nginx-compress-certificates": compresses,
+    "ngtcp2-initial-window": sets_clients_window,
+    "ngtcp2-large-flights": takes_large_server_flights,
+    "ngtcp2-plain-hello": sends_a_plain_hello,
+    "ngtcp2-wait-for-compute": waits_for_compute,
+    "libssl-compress-every-certificate": compresses,
+}
+
+
+def test_every_patch_has_a_check():
+    assert set(CHECKS) == {path.stem for path in (ROOT / "native/patches").iterdir()}
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_it_holds_with_the_patch(name):
+    assert CHECKS[name](None)
+
+
+@pytest.fixture(scope="module")
+def own_build(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("quic")
+    return prefix, quic.configure_libraries(find_stack(), prefix)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", [name for name in CHECKS if not name.startswith("libssl")])
+def test_it_fails_without_the_patch(own_build, tmp_path, name):
+    """Only its last edit is undone. Those before it may declare what our own code uses."""
+    (prefix, trees), project = own_build, name.partition("-")[0]
+    (edit,) = [patch.edits[-1] for patch in patches.patches_of(project) if patch.name == name]
+    edit._replace(find=edit.replace, replace=edit.find).apply(trees[project])
+    try:
+        cmake.build(prefix / "work/build", what=f"all but {name}")
+    finally:
+        edit.apply(trees[project])
+    quic.build_drivers(find_stack(), prefix, tmp_path)
+    programs = {"nginx": prefix / "bin/nginx", "drivers": tmp_path / "lib/quic.so"}
+    if CHECKS[name] is compresses:
+        quic.copy_onto(toolchain.ensure(compresses=True).prefix, programs["nginx"], tmp_path / "copy")
+        programs["nginx"] = tmp_path / "copy/bin/nginx"
+    assert not CHECKS[name]((programs, {}))
+
+
+@pytest.mark.exhaustive
+def test_libssl_compresses_no_such_chain_without_its_patch(monkeypatch):
+    real = patches.patches_of
+    monkeypatch.setattr(patches, "patches_of", lambda project: [] if project == "libssl" else real(project))
+    assert not compresses(None)
+
+
+def test_a_source_that_has_changed_is_not_patched_blindly(tmp_path):
+    (tmp_path / "a.c").write_text("x; x;")
+    with pytest.raises(HostError, match="'x' 2 times"):
+        patches.Edit("a.c", "x", "y").apply(tmp_path)
