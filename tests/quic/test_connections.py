@@ -147,7 +147,7 @@ def test_a_bad_server_gives_a_failure_in_time(attempt, behaviour):
         sample = attempt(cell_of(quic={"initial_rtt": "20ms"}), port=port, timeout_s=0.4)
     assert sample.outcome == outcome, sample.failure
     assert sample.finished_ns - sample.started_ns <= 0.4 * NS_PER_S and len(hellos) < 20
-    assert (b"token" in hellos[-1]) == (answer is retry)
+    assert any(b"token" in hello for hello in hellos) == (answer is retry)
 
 
 def test_a_closed_port_is_an_error_of_connecting(attempt):

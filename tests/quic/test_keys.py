@@ -75,7 +75,7 @@ def test_the_flag_for_the_window_serves_both_protocols(flags, windows):
     assert [cell.columns()["initcwnd"] for cell in load_experiment(source).cells] == windows
 
 
-def test_a_run_without_quic_builds_none_of_it(toolchain, monkeypatch):
+def test_a_run_without_quic_builds_none_of_it(monkeypatch):
     monkeypatch.delattr("pqtestbed.toolchain.quic.ensure")
     with open_workspace(load_experiment({"protocol": BOTH, "mode": "replay"}).cells, ()) as workspace:
-        assert workspace.toolchain == toolchain and not toolchain.patches
+        assert workspace.toolchain.quic is None and not workspace.toolchain.patches

@@ -63,7 +63,7 @@ def sets_clients_window(change):
 
 
 def sends_a_plain_hello(change):
-    return len(after_silence(0, change, tls={"hello": 2310}).seen) == 2
+    return len(after_silence(0, change, tls={"hello": 2286}).seen) == 2
 
 
 def waits_for_compute(change):
@@ -91,7 +91,11 @@ def test_every_patch_has_a_check():
     assert set(CHECKS) == {path.stem for path in (ROOT / "native/patches").iterdir()}
 
 
-@pytest.mark.parametrize("name", CHECKS)
+def with_builds_marked(name):
+    return pytest.param(name, marks=[pytest.mark.exhaustive] * (CHECKS[name] is compresses))
+
+
+@pytest.mark.parametrize("name", [with_builds_marked(name) for name in CHECKS])
 def test_it_holds_with_the_patch(name):
     assert CHECKS[name](None)
 

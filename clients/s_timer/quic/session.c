@@ -10,12 +10,14 @@
 
 /* A browser's. */
 enum {
-    SERVER_ID_BYTES = 8,
     STREAM_WINDOW_BYTES = 6 << 20,
     CONNECTION_WINDOW_BYTES = 15 << 20,
     SERVER_STREAMS = 100,
+    DATAGRAM_FRAME_BYTES = 65536,
 };
 enum { MOST_PIECES = 8 };
+/* Longer than any attempt. */
+enum { IDLE_TIMEOUT_S = 2 * 3600 };
 
 static ngtcp2_tstamp now(void) {
     return (ngtcp2_tstamp)now_ns();
@@ -199,6 +201,8 @@ static ngtcp2_settings transport_settings(const struct quic_settings *ours) {
     return settings;
 }
 
+/* Also those that real clients send and we don't need. Without them, a hello with ML-KEM would fit into one
+ * datagram of 1,452 bytes, where theirs take two and so let the server send twice as much. */
 static ngtcp2_transport_params transport_parameters(void) {
     ngtcp2_transport_params parameters;
     ngtcp2_transport_params_default(&parameters);
@@ -207,6 +211,11 @@ static ngtcp2_transport_params transport_parameters(void) {
     parameters.initial_max_stream_data_bidi_local = STREAM_WINDOW_BYTES;
     parameters.initial_max_stream_data_uni = STREAM_WINDOW_BYTES;
     parameters.initial_max_streams_uni = SERVER_STREAMS;
+    parameters.initial_max_stream_data_bidi_remote = STREAM_WINDOW_BYTES;
+    parameters.initial_max_streams_bidi = SERVER_STREAMS;
+    parameters.max_idle_timeout = IDLE_TIMEOUT_S * NGTCP2_SECONDS;
+    parameters.max_datagram_frame_size = DATAGRAM_FRAME_BYTES;
+    parameters.disable_active_migration = 1;
     return parameters;
 }
 
@@ -223,8 +232,8 @@ struct session *session_new(const struct quic_settings *settings, enum purpose p
     const struct sockaddr_in any = {.sin_family = AF_INET};
     ngtcp2_path_storage_init(&session->path, (const struct sockaddr *)&any, sizeof any,
                              (const struct sockaddr *)&any, sizeof any, NULL);
-    /* As a browser, we go by our port and have no connection id. */
-    ngtcp2_cid server_id = {.datalen = SERVER_ID_BYTES}, own_id = {0};
+    /* As a browser, we go by our port and have no connection id. The server's is as long as nginx's own. */
+    ngtcp2_cid server_id = {.datalen = NGTCP2_MAX_CIDLEN}, own_id = {0};
     fill_at_random(server_id.data, server_id.datalen, NULL);
     const ngtcp2_callbacks callbacks = callbacks_for(purpose);
     const ngtcp2_settings transport = transport_settings(settings);

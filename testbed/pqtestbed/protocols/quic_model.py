@@ -26,9 +26,9 @@ from pqtestbed.store.manifest import Recording
 UDP_IP_BYTES = 28
 _INITIAL, _HANDSHAKE, _APPLICATION = _SPACES = range(3)
 _SERVER_DATAGRAM_BYTES, _AMPLIFICATION = 1200, 3
-# A packet's header and tag in each space. Until it hears from the server, the client uses a shorter id.
+# A packet's header and tag in each space.
 _OVERHEAD_BYTES = {"client": (49, 48, 38), "server": (47, 46, 18)}
-_SHORTER_ID_BYTES, _TOKEN_BYTES, _RETRY_BYTES, _ACK_BYTES = 12, 67, 109, 5
+_TOKEN_BYTES, _RETRY_BYTES, _ACK_BYTES = 79, 121, 5
 # A ServerHello less its key share, and what a resumed one adds.
 _SERVER_HELLO_BYTES, _RESUMED_BYTES = 58, 6
 # Each message has a frame of its own. Those that follow the certificates are that large, and a key's worth.
@@ -69,7 +69,6 @@ class _End:
     held_by: str = WINDOW
     is_idle: bool = False
     is_busy: bool = False
-    has_heard: bool = False
 
 
 def play(
@@ -154,12 +153,12 @@ class _Connection(Timeline):
         arrivals = [self.carry("client", client.datagram_bytes + UDP_IP_BYTES) for _ in range(count)]
         self.now = arrivals[0]
         self.now = self.carry("server", _RETRY_BYTES + UDP_IP_BYTES)
-        self._opening, client.has_heard = [("client", count, "first hello"), ("server", count, "Retry")], True
+        self._opening = [("client", count, "first hello"), ("server", count, "Retry")]
 
     def _overhead_bytes(self, end: _End, space: int) -> int:
         size = _OVERHEAD_BYTES[end.side][space]
         if end is self._client and space == _INITIAL:
-            size += _TOKEN_BYTES * bool(self._opening) - _SHORTER_ID_BYTES * (not end.has_heard)
+            size += _TOKEN_BYTES * bool(self._opening)
         return size
 
     def _send(self, end: _End) -> None:
@@ -209,7 +208,6 @@ class _Connection(Timeline):
         return packets
 
     def _arrive(self, end: _End, size: int, packets: list[_Packet]) -> None:
-        end.has_heard = True
         end.credit += _AMPLIFICATION * size
         for space, packet_bytes, acknowledges, data in packets:
             newly = acknowledges - end.acknowledged[space]
