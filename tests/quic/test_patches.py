@@ -29,7 +29,7 @@ def after_silence(heard, change, **experiment):
 
 
 def resends_server_hello(change):
-    return survives_loss_of("server", 10, cell_of(tls={"kex": "p256_frodo640aes", "padding": "30kB"}), change)
+    return survives_loss_of("server", 1, cell_of(tls={"padding": "60kB"}), change)
 
 
 def sets_servers_window(change):

@@ -49,10 +49,20 @@ def test_loss_free_round_trips(loss_free, name):
 
 
 def assert_model_agrees(measured):
+    """The model lacks the control frames and MTU probes that share a page's windows: 1 kB at most."""
     for result in StoredRun(measured.directory).results:
+        *others, last = result.recording["flights"]
+        larger = last | {"bytes": last["bytes"] + 1000 * (result.cell.workload.kind == "fetch")}
+        least_ms, most_ms = (
+            sum(
+                protocol_of(result.cell).predict(
+                    result.cell, result.recording | {"flights": [*others, each]}, {}
+                )
+            )
+            for each in (last, larger)
+        )
         fastest_ms = measured.fastest(result.time_column, cell=result.cell.id)
-        modelled_ms = sum(protocol_of(result.cell).predict(result.cell, result.recording, {}))
-        assert abs(fastest_ms - modelled_ms) < RTT_MS / 4, result.cell
+        assert least_ms - RTT_MS / 4 < fastest_ms < most_ms + RTT_MS / 4, result.cell
 
 
 def test_the_flight_model_agrees(loss_free):
@@ -214,10 +224,11 @@ def test_caddy_fetches_from_our_nginx(write_experiment, tmp_path):
     (tmp_path / "Caddyfile").write_text(
         "{\nadmin off\nauto_https off\n}\nhttp://127.0.0.1:8080 {\n"
         "reverse_proxy https://{$PQTESTBED_HOST}:{$PQTESTBED_PORT} {\ntransport http {\nversions 3\n"
-        "tls_trust_pool file {$PQTESTBED_CA}\ntls_server_name {$PQTESTBED_SERVER_NAME}\n}\n}\n}\n"
+        "tls_server_name {$PQTESTBED_SERVER_NAME}\n}\n}\n}\n"
     )
+    # Caddy's tls_trust_pool has no effect on HTTP/3.
     script = (
-        'XDG_CONFIG_HOME=. XDG_DATA_HOME=. "$0" run & '
+        'SSL_CERT_FILE=$PQTESTBED_CA XDG_CONFIG_HOME=. XDG_DATA_HOME=. "$0" run & '
         "curl --noproxy '*' -sf --retry-connrefused --retry 20 --retry-delay 1 "
         "http://127.0.0.1:8080/1000 | wc -c; kill $!"
     )
