@@ -18,12 +18,13 @@ from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.population import NO_POPULATION, population_frame, populations
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.stored_run import StoredRun, side_by_side
-from pqtestbed.analysis.stats.summary import summarise
+from pqtestbed.analysis.stats.summary import summarise, with_column
 from pqtestbed.errors import InputError
 from pqtestbed.model import Estimator, Metric
 from pqtestbed.store.manifest import Manifest
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _DISPLAYED_ROWS = 40
@@ -112,23 +113,29 @@ class Run:
         baseline: str | Mapping[str, object] | None = None,
         percentiles: float | Iterable[float] | None = None,
         beside: "Run | Iterable[Run]" = (),
+        width: float | None = None,
+        title: str | bool | None = None,
+        ax: "Axes | Iterable[Axes] | None" = None,
     ) -> "Figure":
         """Draw one matplotlib figure, of the cells that have the values in `where`.
 
-        `kind` is percentiles (the default), population, staircase, fan, distribution, stalls, overhead,
-        effect, heatmap, flights or throughput. `x`, `panels` and `lines` name axes; those left open are
-        chosen from the grid.
+        `kind` is percentiles (the default), population, staircase, fan, distribution, tail, stalls,
+        overhead, effect, heatmap, flights or throughput. `x`, `panels` and `lines` name axes; those left
+        open are chosen from the grid. `width` is in inches, and `title` is text or False. With `ax`, it
+        draws into your own axes.
         """
         from pqtestbed.analysis.figures import gallery
 
         if not isinstance(x, str | None):
             raise InputError(f'x: {x!r} is not the name of one axis, such as "loss"')
-        results = axes.select(self._results(beside), arguments.settings("where", where))
+        frame, shown = arguments.frame(width, title, ax), self._percentiles(percentiles)
+        if len(frame.axes) == 1 and percentiles is None:
+            shown = [max(shown)]
         choices = gallery.Choices(
-            x,
-            arguments.axis_names("panels", panels),
-            arguments.axis_names("lines", lines),
-            self._percentiles(percentiles),
+            x, arguments.axis_names("panels", panels), arguments.axis_names("lines", lines), shown, frame
+        )
+        results = with_column(
+            axes.select(self._results(beside), arguments.settings("where", where)), x, shown
         )
         found = comparison.compare(results, arguments.baseline(baseline))
         pages = gallery.pages(results, found, choices, cut=False)

@@ -1,6 +1,7 @@
 """How columns, values and estimates are written for people."""
 
 import math
+import re
 import statistics as moments
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ _END_NAMES = {"client_name": "client", "server_name": "server"}
 
 def title(column: str) -> str:
     if column not in COLUMNS:
-        return _ADDED_COLUMNS.get(column, column.replace("_", " "))
+        return _ADDED_COLUMNS.get(column, re.sub("_(ms|pct)$", "", column).replace("_", " "))
     key = COLUMNS[column].key
     return _END_NAMES.get(column) or key.title or column.removesuffix(key.unit.suffix).replace("_", " ")
 
@@ -34,7 +35,9 @@ def heading(column: str) -> str:
 
 
 def _unit(column: str) -> str:
-    return COLUMNS[column].key.unit.symbol if column in COLUMNS else ""
+    if column not in COLUMNS:
+        return {"ms": "ms", "pct": "%"}.get(column.rpartition("_")[2], "")
+    return COLUMNS[column].key.unit.symbol
 
 
 def _does_not_apply(column: str, value: ColumnValue) -> bool:
@@ -72,7 +75,20 @@ def setting(column: str, value: ColumnValue) -> str:
 
 
 def settings(columns: Mapping[str, ColumnValue], names: Iterable[str]) -> str:
-    return ", ".join(filter(None, dict.fromkeys(setting(name, columns[name]) for name in names)))
+    """Such as "lte, 1 % loss": a profile is followed by what overrides it."""
+    names = list(names)
+    if "profile" in names:
+        after = names.index("profile") + 1
+        names[after:after] = str(columns.get("overrides", "")).split()
+    words = {name: setting(name, columns[name]) for name in names}
+    if words.get("profile") and words.get("loss_pct"):
+        words["loss_pct"] = f"{value_text(columns['loss_pct'])} % loss"
+    return ", ".join(filter(None, dict.fromkeys(words.values())))
+
+
+def value_of(columns: Mapping[str, ColumnValue], name: str) -> str:
+    """Under its column's heading."""
+    return settings(columns, [name]) if name == "profile" and columns[name] else entry(name, columns[name])
 
 
 def size(count_bytes: float) -> str:

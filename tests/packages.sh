@@ -3,7 +3,8 @@
 set -eu
 
 packages="busybox-static chromium clang cpio curl ethtool gcc gcc-aarch64-linux-gnu iproute2
-libc6-dev libc6-dev-arm64-cross libclang-rt-dev pkg-config qemu-system-x86 qemu-user tshark valgrind wrk"
+libc6-dev libc6-dev-arm64-cross libclang-rt-dev pkg-config qemu-system-x86 qemu-user
+texlive-latex-base texlive-latex-recommended tshark valgrind wrk"
 
 if ! command -v apt-get >/dev/null; then
     echo "note: the tests need what Debian packages as:" $packages >&2

@@ -1,1 +1,1 @@
-"""Figures. `gallery` decides which of them a grid gets; `canvas` holds what they share."""
+"""Figures. `gallery` decides which of them a grid gets; `canvas` and `style` are what they share."""

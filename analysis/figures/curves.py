@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import matplotlib
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures import canvas
-from pqtestbed.analysis.figures.canvas import GREY, Chart, Style
+from pqtestbed.analysis.figures import lettering, scales
+from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, Legend, in_rows, type_scale
+from pqtestbed.analysis.figures.style import GREY, Style
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.stats.axes import LOSS_COLUMNS, Layout, find_axes
 from pqtestbed.analysis.stats.comparison import Comparison, Pair
@@ -51,7 +54,7 @@ class Measure:
     against: Callable[[Result, Result], Estimate] | None = None
 
 
-def percentiles(view: View, wanted: Sequence[float]) -> Chart:
+def percentiles(view: View, wanted: Sequence[float]) -> Figure:
     def measure(q: float) -> Measure:
         return Measure(
             f"{wording.percentile_name(q)} (ms)", lambda r: r.percentile(q), lambda r: r.on_step(q)
@@ -62,7 +65,7 @@ def percentiles(view: View, wanted: Sequence[float]) -> Chart:
 
 def overhead(
     view: View, comparison: Comparison, wanted: Sequence[float], title: str = "Overhead over"
-) -> Chart:
+) -> Figure:
     pairs: Mapping[Result, Pair] = {pair.result: pair for pair in comparison.pairs}
 
     def measure(q: float) -> Measure:
@@ -78,54 +81,62 @@ def overhead(
     return draw(view, f"{title} {comparison.name[:40]}", [measure(q) for q in wanted])
 
 
-def ranking(everyone: Sequence[Result], wanted: Sequence[float]) -> Chart:
+def ranking(everyone: Sequence[Result], wanted: Sequence[float], frame: Frame) -> Figure:
     """Populations, the quickest first."""
     ranked = sorted(everyone, key=lambda each: math.prod(each.percentile(q).value for q in wanted))
-    view = View.of(ranked, Layout(None, (), tuple(find_axes(everyone)) or ("label",)))
+    view = View.of(ranked, Layout(None, (), tuple(find_axes(everyone)) or ("label",)), frame)
     measures = [
         Measure(f"{wording.percentile_name(q)} (ms)", partial(Result.percentile, q=q)) for q in wanted
     ]
-    note = "Ranked by the geometric mean of these percentiles. With 95 % intervals"
+    note = "Ranked by the geometric mean of these percentiles. " * (len(wanted) > 1) + "With 95 % intervals"
     return draw(view, f"{view.time_name}, for all users", measures, note)
 
 
-def stalls(view: View) -> Chart:
+def stalls(view: View) -> Figure:
     measure = Measure("stalled or failed (%)", lambda r: r.stalled_share(), signed=True)
     return draw(view, "Attempts that stalled" + view.against(), [measure])
 
 
-def draw(view: View, title: str, measures: Sequence[Measure], note: str = "With 95 % intervals") -> Chart:
+def draw(view: View, title: str, measures: Sequence[Measure], note: str = "With 95 % intervals") -> Figure:
     used = {mark for m in measures for result in view.results for mark in _marks(m, result)}
-    legend: list[tuple[str, Artist]] = view.legend() if view.layout.x else []
+    legend = view.legend() if view.layout.x else []
     legend += [(name, Line2D([], [], color=GREY, ls="", **_MARKS[name])) for name in _MARKS if name in used]
     heading = view.heading(title, view.with_caveat(note))
     if view.layout.x is None:
-        slots = [[(panel, measure) for measure in measures] for panel in view.panels()]
-        rows = [canvas.wrap(line.line_name(), _DOT_LABEL_INCHES) for line in view.lines()]
-        row_inches = 0.12 + 0.15 * max(row.count("\n") + 1 for row in rows)
-        titles = [[panel.panel_name() for panel, _ in row] for row in slots]
-        chart, panels = canvas.new_chart(
-            heading,
-            titles,
-            legend,
-            height_inches=0.3 + row_inches * len(rows),
-            label_inches=canvas.inches_for(rows) - 0.4,
-        )
-        for row, places in zip(slots, panels, strict=True):
-            for (part, measure), panel in zip(row, places, strict=True):
-                _draw_dots(panel, view, part, measure)
-                panel.set_yticks(range(len(rows)), rows if measure is measures[0] else [""] * len(rows))
-        return chart
-    blocks = canvas.in_rows(view.panels(), _PANELS_ACROSS)
+        return _dot_plot(view, heading, legend, measures)
+    blocks = in_rows(view.panels(), view.frame.across(_PANELS_ACROSS))
     slots = [[(panel, measure) for panel in block] for block in blocks for measure in measures]
-    titles = [[panel.panel_name() for panel, _ in row] for row in slots]
-    chart, panels = canvas.new_chart(heading, titles, legend)
-    for row, places in zip(slots, panels, strict=True):
-        for (part, measure), panel in zip(row, places, strict=True):
-            view.draw_x_axis(panel)
+    canvas = Canvas(view.frame, heading, [[part.panel_name() for part, _ in row] for row in slots], legend)
+    for row, panels in zip(slots, canvas.rows, strict=True):
+        for (part, measure), panel in zip(row, panels, strict=True):
+            view.draw_x_axis(canvas, panel)
             _draw_lines(panel, view, part, measure)
-        places[0].set_ylabel(row[0][1].title)
-    return chart
+        panels[0].set_ylabel(row[0][1].title)
+    return canvas.finish()
+
+
+def _dot_plot(view: View, heading: Heading, legend: Legend, measures: Sequence[Measure]) -> Figure:
+    font, width_inches = FontProperties(size=matplotlib.rcParams["ytick.labelsize"]), view.frame.width_inches
+    most_inches = min(_DOT_LABEL_INCHES, 0.45 * (width_inches or math.inf))
+    names = [lettering.wrapped(line.line_name(), font, most_inches, 4) for line in view.lines()]
+    row_inches = 0.1 + font.get_size_in_points() / 56 * max(name.count("\n") + 1 for name in names)
+    across = view.frame.across(len(measures), 2.2)
+    slots = [
+        [(part, measure) for measure in row] for part in view.panels() for row in in_rows(measures, across)
+    ]
+    canvas = Canvas(
+        view.frame,
+        heading,
+        [[part.panel_name() for part, _ in row] for row in slots],
+        legend,
+        height_inches=0.2 * type_scale() + row_inches * len(names),
+        label_inches=max(lettering.inches_of(name, font) for name in names) - 0.4,
+    )
+    for row, panels in zip(slots, canvas.rows, strict=True):
+        for (part, measure), panel in zip(row, panels, strict=True):
+            _draw_dots(panel, view, part, measure)
+            panel.set_yticks(range(len(names)), names if panel is panels[0] else [""] * len(names))
+    return canvas.finish()
 
 
 def _draw_lines(panel: Axes, whole: View, part: View, measure: Measure) -> None:
@@ -190,8 +201,8 @@ def _draw_dots(panel: Axes, whole: View, part: View, measure: Measure) -> None:
 
 def _fit(panel: Axes, which: str, whole: View, part: View, measure: Measure) -> tuple[float, float]:
     """If one panel of a row needs a logarithmic axis, all get one."""
-    log = any(canvas.needs_log(_extent(each, measure)) for each in whole.panels())
-    return canvas.fit_axis(panel, which, _extent(part, measure), signed=measure.signed, log=log)
+    log = any(scales.needs_log(_extent(each, measure)) for each in whole.panels())
+    return scales.fit_axis(panel, which, _extent(part, measure), signed=measure.signed, log=log)
 
 
 def _extent(view: View, measure: Measure) -> list[float]:

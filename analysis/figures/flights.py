@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures import canvas
-from pqtestbed.analysis.figures.canvas import COLOURS, GREY, Chart, Heading
+from pqtestbed.analysis.figures import lettering
+from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, in_rows, type_scale, width_inches
+from pqtestbed.analysis.figures.style import COLOURS, GREY
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import amplification_cost
 from pqtestbed.analysis.stats.results import Result
@@ -47,17 +49,18 @@ def one_for_each_suite(results: Sequence[Result]) -> list[Result]:
     return [group[0] for group in axes.grouped(recorded, _COLUMNS).values()]
 
 
-def flights(results: Sequence[Result]) -> Chart:
+def flights(results: Sequence[Result], frame: Frame) -> Figure:
     names = ["label", *[name for name in axes.find_axes(results) if name in _COLUMNS and name != "label"]]
     ladders = [_ladder(result) for result in results]
-    height = max(len(ladder.rungs) for ladder in ladders) + 1.2
-    chart, panels = canvas.new_chart(
+    height = max(len(ladder.rungs) + 0.8 + 0.3 * ladder.conclusion.count("\n") for ladder in ladders)
+    canvas = Canvas(
+        frame,
         Heading("Flights of the handshake", _NOTE),
-        canvas.in_rows([wording.settings(result.columns, names) for result in results], 3),
-        height_inches=_RUNG_INCHES * height,
+        in_rows([wording.settings(result.columns, names) for result in results], frame.across(3, 2.4)),
+        height_inches=_RUNG_INCHES * type_scale() * height,
     )
-    for ladder, panel in zip(ladders, canvas.flat(panels), strict=True):
-        panel.set(xlim=(-0.02, 1.02), ylim=(height, 0), yticks=[])
+    for ladder, panel in zip(ladders, canvas.panels, strict=True):
+        panel.set(xlim=(-0.06, 1.06), ylim=(height, 0), yticks=[])
         panel.set_xticks([0, 1], ["client", "server"])
         panel.tick_params(length=0)
         panel.spines[:].set_visible(False)
@@ -73,7 +76,10 @@ def flights(results: Sequence[Result]) -> Chart:
             size="small",
             weight="bold",
         )
-    return chart
+    figure = canvas.finish()
+    for panel in canvas.panels:
+        lettering.shrink(list(panel.texts), 0.87 * width_inches(panel))
+    return figure
 
 
 def _ladder(result: Result) -> _Ladder:

@@ -2,23 +2,27 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, get_args
 
-from pqtestbed.analysis.figures import canvas, curves, flights, heatmap, spread, staircase, throughput
-from pqtestbed.analysis.figures.canvas import Chart
+from matplotlib.figure import Figure
+
+from pqtestbed.analysis.figures import curves, flights, heatmap, spread, staircase, throughput
+from pqtestbed.analysis.figures.canvas import Frame, in_rows
+from pqtestbed.analysis.figures.style import COLOURS, house_style
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.stats import axes
-from pqtestbed.analysis.stats.comparison import Comparison, of_setting
+from pqtestbed.analysis.stats.comparison import Comparison, of_settings
 from pqtestbed.analysis.stats.intervals import check_percentiles
-from pqtestbed.analysis.stats.population import populations
+from pqtestbed.analysis.stats.population import Population, populations
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.steps import find_steps
 from pqtestbed.model import Statistics
 from pqtestbed.model.cell import SCHEME_COLUMNS
 
 Kind = Literal[
+    "answer",
     "percentiles",
     "population",
     "staircase",
@@ -29,9 +33,11 @@ Kind = Literal[
     "stalls",
     "fan",
     "distribution",
+    "tail",
     "flights",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+_ANSWER_INCHES, _ANSWER_DOTS = 7, 24
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class Choices:
     panels: Sequence[str] = ()
     lines: Sequence[str] = ()
     percentiles: Sequence[float] = Statistics().percentiles
+    frame: Frame = field(default_factory=Frame)
 
     def __post_init__(self) -> None:
         check_percentiles(self.percentiles)
@@ -54,10 +61,10 @@ class Page:
     kind: Kind
     name: str
     number: int
-    _draw: Callable[[], Chart]
+    _draw: Callable[[], Figure]
 
-    def draw(self) -> Chart:
-        with canvas.house_style():
+    def draw(self) -> Figure:
+        with house_style():
             return self._draw()
 
 
@@ -68,33 +75,67 @@ def pages(
     found = []
     workloads = axes.grouped(results, ["workload"])
     for (workload,), group in workloads.items():
-        view = View.of(group, axes.choose_layout(group, choices.x, choices.panels, choices.lines))
+        view = _view_of(group, choices)
         prefix = f"{workload}-" if len(workloads) > 1 and workload != "throughput" else ""
         for kind, drawings in _drawings(view, comparison, choices.percentiles, cut):
             found += _numbered(kind, prefix + kind, drawings)
     if suites := flights.one_for_each_suite(results):
-        ladders = canvas.in_rows(suites, 12) if cut else [suites]
-        found += _numbered("flights", "flights", [partial(flights.flights, part) for part in ladders])
+        ladders = in_rows(suites, 12) if cut else [suites]
+        found += _numbered(
+            "flights", "flights", [partial(flights.flights, part, choices.frame) for part in ladders]
+        )
     return found
+
+
+def of_answer(results: Sequence[Result], subject: Result, q: float, choices: Choices) -> Page:
+    """The one panel that has the `subject` of a report's first sentence, at its percentile."""
+    alike = [result for result in results if result.cell.workload.kind == subject.cell.workload.kind]
+    frame = replace(choices.frame, width_inches=choices.frame.width_inches or _ANSWER_INCHES)
+    if isinstance(subject, Population):
+        everyone = [each for each in populations(alike) if each.valid]
+        return Page("answer", "answer", 1, partial(curves.ranking, everyone[:_ANSWER_DOTS], [q], frame))
+    whole = _view_of(alike, replace(choices, frame=frame))
+    steps = find_steps(alike, whole.layout.x)
+    most_lines = len(COLOURS) if whole.layout.x and not steps else _ANSWER_DOTS
+    view = next(part for part in _cut(whole, 1, most_lines) if subject in part.results)
+    if frame.title is True:
+        # Its subtitle says which panel it is.
+        view = replace(view, layout=replace(view.layout, panels=()))
+    if subject.cell.workload.is_throughput:
+        draw = partial(
+            throughput.load_curves, next(p for p in view.with_x_as_panels().panels() if subject in p.results)
+        )
+    elif view.numeric_x and q == 50 and any(step.after in view.results for step in steps):
+        draw = partial(staircase.staircase, view, steps)
+    else:
+        draw = partial(curves.percentiles, view, [q])
+    return Page("answer", "answer", 1, draw)
+
+
+def _view_of(results: Sequence[Result], choices: Choices) -> View:
+    layout = axes.choose_layout(results, choices.x, choices.panels, choices.lines)
+    if len(choices.frame.axes) == 1:
+        layout = axes.Layout(layout.x, (), (*layout.lines, *layout.panels))
+    return View.of(results, layout, choices.frame)
 
 
 def _drawings(
     view: View, comparison: Comparison | None, wanted: Sequence[float], cut: bool
-) -> Iterator[tuple[Kind, list[Callable[[], Chart]]]]:
+) -> Iterator[tuple[Kind, list[Callable[[], Figure]]]]:
     def parts(whole: View, panels: int, lines: int) -> list[View]:
         return _cut(whole, panels, lines) if cut else [whole]
 
-    lines = len(canvas.COLOURS) if view.layout.x else 40
+    lines = len(COLOURS) if view.layout.x else 40
     sampled = any(result.valid and result.attempts for result in view.results)
     if view.results[0].cell.workload.is_throughput:
         yield (
             "throughput",
-            [partial(throughput.load_curves, part) for part in parts(view, 4, len(canvas.COLOURS))],
+            [partial(throughput.load_curves, part) for part in parts(view, 4, len(COLOURS))],
         )
         return
     yield "percentiles", [partial(curves.percentiles, part, wanted) for part in parts(view, 8, lines)]
     if everyone := [each for each in populations(view.results) if each.valid]:
-        yield "population", [partial(curves.ranking, everyone, wanted)]
+        yield "population", [partial(curves.ranking, everyone, wanted, view.frame)]
     steps = find_steps(view.results, view.layout.x)
     if view.numeric_x and (steps or view.layout.x in SCHEME_COLUMNS):
         yield "staircase", [partial(staircase.staircase, part, steps) for part in parts(view, 4, 40)]
@@ -110,36 +151,33 @@ def _drawings(
         emulated = [result for result in others if result.cell.target is None]
         if emulated and (loss := heatmap.loss_axis(emulated)):
             maps = list(axes.grouped(emulated, heatmap.other_axes(emulated, loss)).values())
-            shares = [
-                list(itertools.chain(*share)) for share in canvas.in_rows(maps, 4 if cut else len(maps))
-            ]
+            shares = [list(itertools.chain(*share)) for share in in_rows(maps, 4 if cut else len(maps))]
             yield (
                 "heatmap",
                 [partial(heatmap.heatmap, view.only(share), comparison, loss, wanted) for share in shares],
             )
-    if effect := of_setting(view.results):
-        changed = view.only([pair.result for pair in effect.pairs])
-        draw = partial(curves.overhead, comparison=effect, wanted=wanted, title="Change from")
-        yield "effect", [partial(draw, part) for part in parts(changed, 8, lines)]
+    changes: list[Callable[[], Figure]] = [
+        partial(curves.overhead, part, effect, wanted, "Change from")
+        for effect in of_settings(view.results)
+        for part in parts(view.only([pair.result for pair in effect.pairs]), 8, lines)
+    ]
+    yield "effect", changes if cut else changes[:1]
     if any(result.valid and result.stalled_share().value > 0 for result in view.results):
         yield "stalls", [partial(curves.stalls, part) for part in parts(view, 8, lines)]
     if view.layout.x:
         yield "fan", [partial(spread.fan, part) for part in parts(view, 4, 4 if view.layout.panels else 12)]
     if sampled:
         shown = _few_conditions(view) if cut else view
-        yield (
-            "distribution",
-            [partial(spread.distributions, part) for part in parts(shown, 6, len(canvas.COLOURS))],
-        )
+        some = parts(shown, 6, len(COLOURS))
+        yield "distribution", [partial(spread.distributions, part) for part in some]
+        yield "tail", [partial(spread.tails, part) for part in some]
 
 
 def _cut(view: View, most_panels: int, most_lines: int) -> list[View]:
     return [
         view.only([result for line in lines for result in line.results])
-        for panels in canvas.in_rows(view.panels(), most_panels)
-        for lines in canvas.in_rows(
-            view.only([r for panel in panels for r in panel.results]).lines(), most_lines
-        )
+        for panels in in_rows(view.panels(), most_panels)
+        for lines in in_rows(view.only([r for panel in panels for r in panel.results]).lines(), most_lines)
     ]
 
 
@@ -156,7 +194,7 @@ def _few_conditions(view: View) -> View:
     )
 
 
-def _numbered(kind: Kind, name: str, drawings: Sequence[Callable[[], Chart]]) -> list[Page]:
+def _numbered(kind: Kind, name: str, drawings: Sequence[Callable[[], Figure]]) -> list[Page]:
     return [
         Page(kind, name if number == 1 else f"{name}-{number}", number, draw)
         for number, draw in enumerate(drawings, 1)

@@ -7,10 +7,12 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures import canvas
-from pqtestbed.analysis.figures.canvas import Chart
+from pqtestbed.analysis.figures import lettering
+from pqtestbed.analysis.figures.canvas import Canvas, in_rows, type_scale, width_inches
+from pqtestbed.analysis.figures.style import GREY
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.comparison import Comparison, Difference
@@ -36,7 +38,7 @@ def other_axes(results: Sequence[Result], loss: str) -> list[str]:
     return [name for name in axes.find_axes(results, ["rtt_ms", loss]) if name not in ("rtt_ms", loss)]
 
 
-def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[float]) -> Chart:
+def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[float]) -> Figure:
     pairs = {pair.result: pair for pair in comparison.pairs}
     names = list(dict.fromkeys([*comparison.columns, *other_axes(view.results, loss)]))
     maps = [(group, q) for group in axes.grouped(view.results, names).values() for q in wanted]
@@ -50,12 +52,13 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
     titles = [
         f"{wording.settings(group[0].columns, names)}: {wording.percentile_name(q)}" for group, q in maps
     ]
-    chart, panels = canvas.new_chart(
+    canvas = Canvas(
+        view.frame,
         view.heading(f"Overhead over {comparison.name[:40]} (%)", view.with_caveat(_NOTE)),
-        canvas.in_rows(titles, 2 if len(acrosses) <= 8 else 1),
-        height_inches=0.3 + 0.2 * len(downs),
+        in_rows(titles, view.frame.across(2 if len(acrosses) <= 8 else 1, 0.7 + 0.5 * len(acrosses))),
+        height_inches=(0.3 + 0.2 * len(downs)) * type_scale(),
     )
-    for (group, q), panel in zip(maps, canvas.flat(panels), strict=True):
+    for (group, q), panel in zip(maps, canvas.panels, strict=True):
         classes = np.full((len(downs), len(acrosses)), np.nan)
         for result in group:
             row, column = downs.index(result.columns[down]), acrosses.index(result.columns[across])
@@ -63,13 +66,16 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
             if found.shown:
                 classes[row, column] = np.searchsorted(_CLASS_EDGES_PCT, found.pct.value)
             text = _text(found) + "*" * pairs[result].on_step(q)
-            ink = "white" if classes[row, column] in (0, 7, 8) else "black" if found.shown else canvas.GREY
-            panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=8)
+            ink = "white" if classes[row, column] in (0, 7, 8) else "black" if found.shown else GREY
+            panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size="small")
         _paint(panel, classes)
         panel.set_xticks(np.arange(len(acrosses)) + 0.5, [wording.value_text(value) for value in acrosses])
         panel.set_yticks(np.arange(len(downs)) + 0.5, [wording.value_text(value) for value in downs])
         panel.set(xlabel=wording.heading(across), ylabel=wording.heading(down))
-    return chart
+    figure = canvas.finish()
+    for panel in canvas.panels:
+        lettering.shrink(list(panel.texts), 0.95 * width_inches(panel) / len(acrosses))
+    return figure
 
 
 def _paint(panel: Axes, classes: "np.ndarray[tuple[int, int], np.dtype[np.float64]]") -> None:

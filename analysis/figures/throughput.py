@@ -1,39 +1,38 @@
 """Latency against throughput as the load rises, and each suite's capacity."""
 
 import math
-from dataclasses import replace
 
-from matplotlib.artist import Artist
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures import canvas
-from pqtestbed.analysis.figures.canvas import GREY, Chart
+from pqtestbed.analysis.figures.canvas import Canvas, Legend, in_rows
+from pqtestbed.analysis.figures.scales import fit_axis
+from pqtestbed.analysis.figures.style import GREY
 from pqtestbed.analysis.figures.view import View
 
 
-def load_curves(view: View) -> Chart:
-    x = (view.layout.x,) if view.layout.x else ()
-    view = replace(view, layout=replace(view.layout, x=None, panels=(*view.layout.panels, *x)))
-    legend: list[tuple[str, Artist]] = [
+def load_curves(view: View) -> Figure:
+    view = view.with_x_as_panels()
+    legend: Legend = [
         (name + _caveats(line), handle)
         for line, (name, handle) in zip(view.lines(), view.legend(), strict=True)
     ]
     if any(r.valid and r.throughput and not wording.capacity_caveat(r.throughput) for r in view.results):
         mark = Line2D([], [], color=GREY, marker="|", ms=12, mew=2, ls="")
         legend.append(("the server's capacity, measured", mark))
-    chart, panels = canvas.new_chart(
+    canvas = Canvas(
+        view.frame,
         view.heading("Latency against throughput", "Latency counts from each connection's scheduled start"),
-        canvas.in_rows([part.panel_name() for part in view.panels()], 2),
+        in_rows([part.panel_name() for part in view.panels()], view.frame.across(2, 2.4)),
         legend,
-        height_inches=2.6,
     )
-    for part, panel in zip(view.panels(), canvas.flat(panels), strict=True):
+    for part, panel in zip(view.panels(), canvas.panels, strict=True):
         measured = [
             (line, r.throughput) for line in part.lines() for r in line.results if r.valid and r.throughput
         ]
         steps = [step for _, found in measured for step in found["curve"]]
-        bottom, top = canvas.fit_axis(panel, "y", [step["p50_ms"] or math.inf for step in steps])
+        bottom, top = fit_axis(panel, "y", [step["p50_ms"] or math.inf for step in steps])
         rates = [step["achieved_per_s"] for step in steps]
         for line, found in measured:
             look, curve = line.line_style(), sorted(found["curve"], key=lambda step: step["offered_per_s"])
@@ -44,9 +43,9 @@ def load_curves(view: View) -> Chart:
             if not wording.capacity_caveat(found):
                 rates.append(found["connections_per_s"])
                 panel.plot(rates[-1], bottom, "|", color=look.color, markersize=14, mew=2, clip_on=False)
-        canvas.fit_axis(panel, "x", rates, signed=True)
+        fit_axis(panel, "x", rates, signed=True)
         panel.set(xlabel="connections a second", ylabel="median latency (ms)")
-    return chart
+    return canvas.finish()
 
 
 def _caveats(line: View) -> str:

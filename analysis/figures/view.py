@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures.canvas import Heading, Style, fit_axis, style
+from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, Legend
+from pqtestbed.analysis.figures.scales import fit_axis
+from pqtestbed.analysis.figures.style import Style, line_style
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.axes import Key, Layout
 from pqtestbed.analysis.stats.results import Result
@@ -29,12 +30,13 @@ class View:
 
     results: Sequence[Result]
     layout: Layout
+    frame: Frame
     styles: dict[Key, Style]
 
     @classmethod
-    def of(cls, results: Sequence[Result], layout: Layout) -> "View":
+    def of(cls, results: Sequence[Result], layout: Layout, frame: Frame) -> "View":
         keys = axes.grouped(results, layout.lines)
-        return cls(results, layout, {key: style(index) for index, key in enumerate(keys)})
+        return cls(results, layout, frame, {key: line_style(index) for index, key in enumerate(keys)})
 
     @property
     def time_name(self) -> str:
@@ -50,6 +52,12 @@ class View:
 
     def only(self, results: Sequence[Result]) -> "View":
         return replace(self, results=results)
+
+    def with_x_as_panels(self) -> "View":
+        panels = (*self.layout.panels, *filter(None, [self.layout.x]))
+        if len(self.frame.axes) == 1:
+            return View.of(self.results, Layout(None, (), (*self.layout.lines, *panels)), self.frame)
+        return replace(self, layout=Layout(None, panels, self.layout.lines))
 
     def panels(self) -> list["View"]:
         return [self.only(group) for group in axes.grouped(self.results, self.layout.panels).values()]
@@ -89,7 +97,7 @@ class View:
             else ""
         )
 
-    def legend(self) -> list[tuple[str, Artist]]:
+    def legend(self) -> Legend:
         return [(line.line_name(), Line2D([], [], **line.line_style()._asdict())) for line in self.lines()]
 
     def positions(self) -> dict[object, float]:
@@ -99,17 +107,14 @@ class View:
             return {value: float(value or 0) for value in values}
         return {value: float(index) for index, value in enumerate(values)}
 
-    def draw_x_axis(self, panel: Axes) -> None:
+    def draw_x_axis(self, canvas: Canvas, panel: Axes) -> None:
         x = self.layout.x or "workload"
-        values, places = axes.values_of(self.results, x), list(self.positions().values())
+        places = list(self.positions().values())
         panel.set_xlabel("page size" if x == "size_bytes" else wording.heading(x))
         if not self.numeric_x:
-            names = [wording.value_text(value)[:24] for value in values]
-            slanted = sum(map(len, names)) > 36
-            panel.set_xticks(places, names, rotation=20 * slanted, ha="right" if slanted else "center")
+            groups = axes.grouped(self.results, [x]).values()
+            canvas.name_ticks(panel, places, [wording.value_of(group[0].columns, x)[:40] for group in groups])
             panel.set_xlim(-0.5, len(places) - 0.5)
-            if slanted:
-                panel.set_xlabel("")
             return
         fit_axis(panel, "x", places)
         if x == "size_bytes":

@@ -1,4 +1,4 @@
-"""The report's opening: what the results show, and what stands against trusting them, in sentences."""
+"""What follows a report's answer: further findings, and what stands against trusting them, in sentences."""
 
 import math
 from collections import Counter
@@ -8,14 +8,11 @@ from typing import NamedTuple
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import (
-    CAUSES,
     WINDOW_BINDS,
-    Split,
     amplification_cost,
     amplification_round_trips,
     window_binds,
 )
-from pqtestbed.analysis.stats.comparison import Comparison, Pair
 from pqtestbed.analysis.stats.loss_curves import Crossover
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.steps import find_steps
@@ -77,85 +74,19 @@ def retries(results: Sequence[Result]) -> list[str]:
     ]
 
 
-def findings(
-    results: Sequence[Result],
-    comparisons: Sequence[Comparison],
-    splits: Sequence[Split],
-    wanted: Sequence[float],
-) -> list[Finding]:
+def findings(results: Sequence[Result], wanted: Sequence[float]) -> list[Finding]:
     valid = [result for result in results if result.valid]
     found = []
-    for comparison in comparisons:
-        pairs = {pair.result: pair for pair in comparison.pairs if pair.result.valid and pair.baseline.valid}
-        groups = list(axes.grouped(pairs, comparison.columns).values())
-        for group in groups[:_MOST_FINDINGS]:
-            subject = f"{wording.settings(group[0].columns, comparison.columns)} against {comparison.name}"
-            found.append(Finding(subject, _differences([pairs[result] for result in group], splits, wanted)))
-        if len(groups) > _MOST_FINDINGS:
-            found.append(
-                Finding(f"{len(groups) - _MOST_FINDINGS} more", ["They are in the table of differences."])
-            )
     if timed := [result for result in valid if result.cell.workload.kind != "throughput"]:
-        found.append(Finding("Times", _times(timed, wanted)))
+        found.append(Finding("Times", times(timed, wanted)))
     if bound := [result for result in timed if window_binds(result)]:
         found.append(Finding("Receive window", _window_limits(bound, axes.find_axes(valid))))
     if limited := [result for result in timed if amplification_round_trips(result)]:
         found.append(Finding("Amplification limit", _amplified(limited)))
-    if capacities := _capacities(valid):
-        found.append(Finding("Server throughput", capacities))
-    return found or [Finding("Nothing to report", ["No cell has a valid figure."])]
+    return found
 
 
-def _differences(pairs: Sequence[Pair], splits: Sequence[Split], wanted: Sequence[float]) -> list[str]:
-    conditions = axes.find_axes([pair.result for pair in pairs])
-    sentences = []
-    clean = [
-        p.difference(50)
-        for p in pairs
-        if p.result.cell.is_loss_free and math.isfinite(p.difference(50).ms.value)
-    ]
-    if clean and len(pairs) > 1:
-        ms, pct = _span([each.ms.value for each in clean]), _span([each.pct.value for each in clean])
-        unsure = "" if any(each.shown for each in clean) else f": {clean[0].verdict}"
-        sentences.append(f"Without loss, the median differs by {ms} ms ({pct} %){unsure}.")
-    own = [each for each in splits if each.pair in pairs and each.adds_up and each.pair.difference(50).shown]
-    if own:
-        largest = max(own, key=lambda each: abs(each.measured_ms))
-        cause, part_ms = max(zip(CAUSES, largest.parts, strict=True), key=lambda part: abs(part[1]))
-        amounts = (
-            f"{wording.number(part_ms, signed=True)} of {wording.number(largest.measured_ms, signed=True)} ms"
-        )
-        where = _where(largest.pair.result, conditions)
-        sentences.append(f"The main cause is {cause}, by the flight model: {amounts}{where}.")
-    return sentences + [_verdict(pairs, q, conditions) for q in wanted]
-
-
-def _verdict(pairs: Sequence[Pair], q: float, conditions: Sequence[str]) -> str:
-    name = wording.percentile_name(q)
-    verdicts = [pair.difference(q).verdict for pair in pairs]
-    tally = ", ".join(f"{verdict} in {verdicts.count(verdict)}" for verdict in dict.fromkeys(verdicts))
-    opening = (
-        f"The {name}, over {len(pairs)} conditions: {tally}."
-        if len(pairs) > 1
-        else f"The {name}: {verdicts[0]}."
-    )
-    shown = [pair for pair in pairs if pair.difference(q).shown or len(pairs) == 1]
-    if not shown or math.isnan(shown[0].difference(q).ms.value):
-        return opening
-    if 20 * len(shown) <= len(pairs):
-        return f"{opening} Chance alone could give that many."
-    # The interval's near end picks it, so that a wild estimate does not win.
-    most = max(shown, key=lambda pair: max(pair.difference(q).ms.low, -pair.difference(q).ms.high))
-    found = most.difference(q)
-    amount = wording.change(found.ms, "ms")
-    if math.isfinite(found.pct.value):
-        amount += f", or {wording.number(found.pct.value, signed=True)} %"
-    lead = "The clearest difference is" if len(pairs) > 1 else "The difference is"
-    step = "; it sits on a retransmission step" * most.on_step(q)
-    return f"{opening} {lead} {amount}{_where(most.result, conditions)}{step}."
-
-
-def _times(results: Sequence[Result], wanted: Sequence[float]) -> list[str]:
+def times(results: Sequence[Result], wanted: Sequence[float]) -> list[str]:
     names, sentences = axes.find_axes(results), []
     for q in wanted:
         known = [result for result in results if not math.isnan(result.percentile(q).value)]
@@ -231,22 +162,19 @@ def _amplified(limited: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(sentences))[:_MOST_FINDINGS]
 
 
-def _capacities(results: Sequence[Result]) -> list[str]:
-    measured = [(result, result.throughput) for result in results if result.throughput]
+def capacity_range(results: Sequence[Result]) -> str:
+    """Empty without throughput."""
+    measured = [(result, found) for result in results if result.valid and (found := result.throughput)]
+    measured.sort(key=lambda each: each[1]["connections_per_s"])
     names = axes.find_axes([result for result, _ in measured]) or ["label"]
-    sentences = []
-    for result, found in measured[:_MOST_FINDINGS]:
-        caveat = wording.capacity_caveat(found)
-        rate = f"{found['connections_per_s']:,.0f} connections a second" + f" ({caveat})" * bool(caveat)
-        cost = f"{wording.number(found['server_cpu_ms_per_connection'])} ms of server CPU each"
-        sentences.append(f"{wording.settings(result.columns, names)}: {rate}, at {cost}.")
-    more = len(measured) - len(sentences)
-    return sentences + [f"{more} more are in the table of cells."] * (more > 0)
+    ends = dict.fromkeys(
+        f"{found['connections_per_s']:,.0f} connections a second ({wording.settings(result.columns, names)}"
+        + f"; {wording.capacity_caveat(found)}".removesuffix("; ")
+        + ")"
+        for result, found in measured[:1] + measured[-1:]
+    )
+    return f"The server takes {'from ' * (len(ends) > 1)}{' to '.join(ends)}." * bool(ends)
 
 
 def _where(result: Result, conditions: Sequence[str]) -> str:
     return f" at {wording.settings(result.columns, conditions)}" if conditions else ""
-
-
-def _span(values: Sequence[float]) -> str:
-    return " to ".join(dict.fromkeys(wording.number(end, signed=True) for end in (min(values), max(values))))

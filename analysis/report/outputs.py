@@ -1,18 +1,21 @@
 """The files that a run ends with, and its closing table."""
 
+import textwrap
 from collections import Counter
 from pathlib import Path
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.report import findings, tables, users
+from pqtestbed.analysis.report.lead import Lead
 from pqtestbed.analysis.report.server_table import server_table
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.population import populations
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.stored_run import StoredRun
+from pqtestbed.store.manifest import tolerance_ms_of
 
-_CLOSING_ROWS = 24
+_CLOSING_ROWS, _LINE_LENGTH = 24, 100
 
 
 def write_outputs(run_dir: Path) -> None:
@@ -26,7 +29,8 @@ def write_outputs(run_dir: Path) -> None:
 
 
 def print_summary(run_dir: Path) -> None:
-    results = labelled(StoredRun(run_dir).results)
+    run = StoredRun(run_dir)
+    results = labelled(run.results)
     if timed := [result for result in results if result.cell.workload.kind != "throughput"]:
         shown = _thinned(timed)
         names = axes.find_axes(timed)
@@ -46,6 +50,8 @@ def print_summary(run_dir: Path) -> None:
         for (state, reason), cells in reasons.items():
             print(wording.printable(f"{wording.count(cells, 'cell')} {state}: {reason}".removesuffix(": ")))
         print()
+    lead = Lead(results, everyone, None, run.statistics.percentiles, tolerance_ms_of(run.manifest))
+    print(*(textwrap.fill(sentence, _LINE_LENGTH) for sentence in lead.sentences()), "", sep="\n")
     for name, path in (("Report", "report.html"), ("Plots", "plots"), ("Summary", "summary.csv")):
         print(f"{name + ':':9}{wording.printable(str(run_dir / path))}")
 

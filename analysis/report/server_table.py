@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.report import tables
-from pqtestbed.analysis.report.tables import Table
+from pqtestbed.analysis.report.table import Entry, Table, number
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.results import Result
+from pqtestbed.analysis.stats.summary import throughput_columns
 
 _NOTE = "Connections a second are the mean ± the standard deviation over the repeats."
 
@@ -24,20 +25,29 @@ def server_table(results: Sequence[Result]) -> Table | None:
     rows = [group[0] for group in groups]
     headings = list(dict.fromkeys(name for row in figures for name in row))
     notes = [_NOTE, *[f"{mark} {caveat}" for caveat, mark in marks.items()]]
-    return tables.of_figures(rows, names, headings, figures, notes, axes.shared_settings(loaded))
+    return tables.of_figures(rows, names, headings, figures, notes, caption=axes.shared_settings(loaded))
 
 
-def _capacities(group: Sequence[Result], marks: dict[str, str]) -> dict[str, str]:
+def _capacities(group: Sequence[Result], marks: dict[str, str]) -> dict[str, Entry]:
     row = {}
     for result in group:
-        text = result.state.upper()
+        entry = number(result.state.upper(), None)
         if result.valid and (found := result.throughput):
             text = f"{wording.capacity(found)} {marks.get(wording.capacity_caveat(found), '')}".rstrip()
-        row[f"connections/s, {wording.size(result.cell.workload.size_bytes)}"] = text
+            full = throughput_columns(found)
+            entry = Entry(
+                text,
+                exact={
+                    "": full["connections_per_s"],
+                    ", sd": full["connections_per_s_sd"],
+                    ", basis": full["basis"],
+                },
+            )
+        row[f"connections/s, {wording.size(result.cell.workload.size_bytes)}"] = entry
     return row
 
 
-def _first_bytes(like: Result, results: Sequence[Result]) -> dict[str, str]:
+def _first_bytes(like: Result, results: Sequence[Result]) -> dict[str, Entry]:
     """From the fetches of the smallest page that were made under the same conditions."""
 
     def conditions(result: Result) -> object:
@@ -52,21 +62,21 @@ def _first_bytes(like: Result, results: Sequence[Result]) -> dict[str, str]:
         )
 
     fetches = [r for r in results if r.cell.workload.kind == "fetch" and conditions(r) == conditions(like)]
-    row: dict[str, str] = {}
+    row: dict[str, Entry] = {}
     for result in sorted(fetches, key=lambda r: (r.cell.workload.load_pct, r.cell.workload.size_bytes)):
         load_pct = result.cell.workload.load_pct
         q, when = (75, f"{load_pct:g} % load") if load_pct else (50, "idle")
-        time = wording.time(result.percentile(q, "first_byte_ms").value)
+        time_ms = result.percentile(q, "first_byte_ms").value
         row.setdefault(
             f"first byte, {when}, {wording.percentile_name(q)} (ms)",
-            time if result.valid else result.state.upper(),
+            number(wording.time(time_ms), time_ms) if result.valid else number(result.state.upper(), None),
         )
     return row
 
 
-def _size(group: Sequence[Result]) -> dict[str, str]:
+def _size(group: Sequence[Result]) -> dict[str, Entry]:
     for result in group:
         sent, received = map(result.gathered.median_count, ("bytes_sent", "bytes_received"))
         if result.valid and sent and received:
-            return {"handshake (B)": f"{sent + received:,.0f}"}
+            return {"handshake (B)": number(f"{sent + received:,.0f}", sent + received)}
     return {}

@@ -1,26 +1,20 @@
-"""Tables for people, as text, HTML, Markdown and LaTeX."""
+"""The report's tables: which rows and columns each has."""
 
-import html
 import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-
-import pandas as pd
-from tabulate import tabulate
+from collections.abc import Sequence
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.data.export import frame_csv
+from pqtestbed.analysis.report import table
+from pqtestbed.analysis.report.table import NOTHING, Entry, Table, number
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import CAUSES, WINDOW_BINDS, Split
 from pqtestbed.analysis.stats.comparison import Comparison, Pair
 from pqtestbed.analysis.stats.loss_curves import Crossover
 from pqtestbed.analysis.stats.results import Result
-from pqtestbed.text_table import aligned
+from pqtestbed.analysis.stats.summary import summarise
+from pqtestbed.errors import InputError
 
-_CELL_PADDING = re.compile(r"(<t[dh]\b[^>]*>) +| +(?=</t[dh]>)")
-_STEP = "*"
-_STEP_NOTE = "* on a retransmission step: a few samples more could move it far."
 _POOLED_NOTE = "Pooled: n is a cell's own attempts, and its figures are as precise as from the effective n."
 _ENDS = {
     "handshake_ms": "the end of the handshake",
@@ -28,66 +22,7 @@ _ENDS = {
     "first_byte_ms": "the server's first byte",
     "total_ms": "a page's last byte",
 }
-_BOUND, _AMPLIFIED = " (bound)", " (amplification)"
-_AMPLIFIED_NOTE = f"Where marked{_AMPLIFIED}, QUIC's amplification limit costs a round trip."
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-        "–": "--",
-        "±": r"$\pm$",
-    },
-}
-
-
-@dataclass(frozen=True)
-class Table:
-    """The first `keys` columns say which cell a row is; the rest are its figures."""
-
-    caption: str
-    headings: list[str]
-    rows: list[list[str]]
-    keys: int
-    notes: list[str] = field(default_factory=list)
-
-    def text(self) -> str:
-        body = aligned([self.headings, *self.rows], to_the_right=range(self.keys, len(self.headings)))
-        return "\n".join(filter(None, [self.caption, body, *self.notes]))
-
-    def html(self, title: str = "", most_rows: int | None = None, warnings: Sequence[str] = ()) -> str:
-        rows = self.rows[:most_rows]
-        cut = [f"The first {len(rows)} of {len(self.rows):,} rows."] * (len(rows) < len(self.rows))
-        body = _CELL_PADDING.sub(r"\1", self._laid_out("unsafehtml", _html, rows))
-        return "\n".join(
-            [
-                f"<p><b>{_html(title)}</b> {_html(self.caption)}</p>",
-                f'<div class="table">{body}</div>',
-                *[f"<p><small>{_html(note)}</small></p>" for note in (*cut, *self.notes, *warnings)],
-            ]
-        )
-
-    def csv(self) -> bytes:
-        return frame_csv(pd.DataFrame(self.rows, columns=self.headings))
-
-    def markdown(self) -> str:
-        body = self._laid_out("pipe", _markdown, self.rows)
-        return "\n\n".join([_markdown(self.caption), body, *map(_markdown, self.notes)]) + "\n"
-
-    def latex(self) -> str:
-        notes = [rf"\par {_latex(note)}" for note in (self.caption, *self.notes)]
-        return "\n".join([self._laid_out("latex_raw", _latex, self.rows), *notes, ""])
-
-    def _laid_out(self, style: str, escape: Callable[[str], str], rows: list[list[str]]) -> str:
-        sides = ["left"] * self.keys + ["right"] * (len(self.headings) - self.keys)
-        headings, *body = (list(map(escape, row)) for row in (self.headings, *rows))
-        return tabulate(
-            body, headings, tablefmt=style, colalign=sides if body else None, disable_numparse=True
-        )
+_NOT_SHOWN = "†"
 
 
 def overview(
@@ -99,89 +34,92 @@ def overview(
     sizes: bool = True,
 ) -> Table:
     """The summary's main figures. A column that says nothing about these cells is left out."""
-    figures = [
-        _figures(result, percentiles or results[0].statistics.percentiles, intervals, sizes)
-        for result in results
-    ]
+    percentiles = percentiles or results[0].statistics.percentiles
+    figures = [_figures(result, percentiles, intervals, sizes) for result in results]
     headings = list(dict.fromkeys(name for row in figures for name in row))
     headings.sort(key=lambda name: (name not in ("n", "effective n", "failed"), name == "state"))
+    notes = [_time_note(results, intervals), *[_POOLED_NOTE] * ("effective n" in headings)]
+    for_paper = [*map(percentile_heading, percentiles), "state", *["failed"] * any(r.failed for r in results)]
     return of_figures(
-        results,
-        names or axes.find_axes(results) or ["label"],
-        headings,
-        figures,
-        [_time_note(results, intervals), *[_POOLED_NOTE] * ("effective n" in headings)],
+        results, names or axes.find_axes(results) or ["label"], headings, figures, notes, for_paper
     )
+
+
+def of_columns(results: Sequence[Result], columns: Sequence[str], percentiles: Sequence[float]) -> Table:
+    """The user's choice from the summary. A percentile without its unit, such as p99, has its interval."""
+    summary, keys = summarise(results, percentiles), []
+    figures: list[dict[str, Entry]] = [{} for _ in results]
+    for name in columns:
+        if axes.is_axis(name):
+            keys.append(axes.column_named(name))
+        elif (found := re.fullmatch(r"median|p(\d\d?(\.\d+)?)", name)) and (q := float(found[1] or 50)):
+            for row, result in zip(figures, results, strict=True):
+                row[percentile_heading(q)] = _percentile(result, q, interval=True)
+        elif name in summary:
+            for row, value in zip(figures, summary[name].tolist(), strict=True):
+                row[wording.heading(name)] = _measured(value)
+        else:
+            raise InputError(
+                f"--columns: {axes.unknown(name, summary.columns).replace('no axis', 'no column')}"
+            )
+    headings = list(figures[0])
+    if not all(result.valid for result in results) and "state" not in headings:
+        headings.append("state")
+        figures = [row | {"state": Entry(result.state)} for row, result in zip(figures, results, strict=True)]
+    # Rows must still be told apart.
+    names = list(dict.fromkeys([*keys, *axes.find_axes(results, keys)]))
+    has_intervals = any(each.aside for row in figures for each in row.values())
+    return of_figures(results, names, headings, figures, [_time_note(results, has_intervals)])
 
 
 def differences(comparison: Comparison, percentiles: Sequence[float]) -> Table:
     results = [pair.result for pair in comparison.pairs]
     names = list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)]))
     figures = [
-        {name: text for q in percentiles for name, text in _changes(pair, q).items()}
+        {name: each for q in percentiles for name, each in _changes(pair, q).items()}
         for pair in comparison.pairs
     ]
-    note = f"Differences from {comparison.name}, with 95 % intervals."
-    return of_figures(results, names, list(figures[0]), figures, [note])
+    notes = [f"Differences from {comparison.name}, with 95 % intervals."]
+    if any(_NOT_SHOWN in each.text for row in figures for each in row.values()):
+        notes.append(f"{_NOT_SHOWN} no difference shown.")
+    return of_figures(
+        results, names, list(figures[0]), figures, notes, list(map(percentile_heading, percentiles))
+    )
 
 
 def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
-    results = [found.pair.result for found in splits]
-    headings = [*[f"{cause} (ms)" for cause in (*CAUSES, "together", "measured")], "adds up"]
-    headings += ["round trips (model)", "packets up (model)", "packets down (model)"]
-    figures, binds = [], False
-    for found in splits:
-        amounts = [wording.number(ms, signed=True) for ms in (*found.parts, found.sum_ms, found.measured_ms)]
-        ours, theirs = found.suite, found.baseline
-        binds |= ours.window_binds
-        counts = [
-            f"{found.round_trips:+g}"
-            + _BOUND * ours.window_binds
-            + _AMPLIFIED * (ours.amplification_round_trips > 0),
-            f"{ours.packets_up:,} ({ours.packets_up - theirs.packets_up:+,})",
-            f"{ours.packets_down:,} ({ours.packets_down - theirs.packets_down:+,})",
-        ]
-        figures.append(
-            dict(zip(headings, [*amounts, "yes" if found.adds_up else "NO", *counts], strict=True))
-        )
-    note = (
+    results, figures = [found.pair.result for found in splits], list(map(_causes, splits))
+    notes = [
         f"Differences of the median from {comparison.name}. The parts come from a model of the recorded "
-        "flights, and add up if they are within 10 % or 1 ms of the measured whole."
-    )
-    return of_figures(
-        results,
-        list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)])),
-        headings,
-        figures,
-        [
-            note,
-            *[f"Where marked{_BOUND}, {WINDOW_BINDS}."] * binds,
-            *[_AMPLIFIED_NOTE] * any(found.suite.amplification_round_trips for found in splits),
-        ],
-    )
+        "flights, and add up if they are within 10 % or 1 ms of the measured whole.",
+        *[f"Where marked (bound), {WINDOW_BINDS}."] * any(found.suite.window_binds for found in splits),
+    ]
+    if any(found.suite.amplification_round_trips for found in splits):
+        notes.append("Where marked (amplification), QUIC's amplification limit costs a round trip.")
+    names = list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)]))
+    for_paper = [f"{cause} (ms)" for cause in (*CAUSES, "measured")]
+    return of_figures(results, names, list(figures[0]), figures, notes, for_paper)
 
 
 def crossovers(results: Sequence[Result], found: Sequence[Crossover]) -> Table:
     every = axes.find_axes(results)
     suite = [name for name in every if name in axes.SUITE_COLUMNS]
     rest = [name for name in every if name not in (*suite, *axes.LOSS_COLUMNS)]
-    is_pooled = any(not math.isnan(each.at_pct) for each in found)
+    rates = ["slower at loss (%)", "faster at loss (%)"]
+    rates += ["curves cross at (%)"] * any(not math.isnan(each.at_pct) for each in found)
     rows = [
-        [wording.settings(side.columns, suite) for side in (each.winner, each.loser)]
-        + [wording.value_text(each.winner.columns[name]) for name in rest]
-        + [wording.percentile_name(each.percentile), f"{each.from_pct:.3g}", f"{each.to_pct:.3g}"]
-        + [wording.NOTHING if math.isnan(each.at_pct) else f"{each.at_pct:.3g}"] * is_pooled
+        [
+            *(Entry(wording.settings(side.columns, suite)) for side in (each.winner, each.loser)),
+            *(_key(each.winner, name) for name in rest),
+            Entry(wording.percentile_name(each.percentile)),
+            *(
+                NOTHING if math.isnan(pct) else number(f"{pct:.3g}", pct)
+                for pct in (each.from_pct, each.to_pct, each.at_pct)[: len(rates)]
+            ),
+        ]
         for each in found
     ]
-    headings = [
-        "suite",
-        "overtakes",
-        *map(wording.heading, rest),
-        "at the",
-        "slower at loss (%)",
-        "faster at loss (%)",
-        *["curves cross at (%)"] * is_pooled,
-    ]
+    headings = ["suite", "overtakes", *map(wording.heading, rest), "at the", *rates]
     return Table("", headings, rows, 3 + len(rest), ["The two change places between these loss rates."])
 
 
@@ -189,7 +127,12 @@ def unsound(results: Sequence[Result]) -> Table:
     """The cells that are not valid, and why."""
     names = axes.find_axes(results) or ["label"]
     rows = [
-        [wording.settings(result.columns, names), result.state, wording.printable(result.reason)]
+        list(
+            map(
+                Entry,
+                (wording.settings(result.columns, names), result.state, wording.printable(result.reason)),
+            )
+        )
         for result in results
         if not result.valid
     ]
@@ -200,65 +143,108 @@ def of_figures(
     results: Sequence[Result],
     names: Sequence[str],
     headings: list[str],
-    figures: list[dict[str, str]],
+    figures: list[dict[str, Entry]],
     notes: Sequence[str],
+    for_paper: Sequence[str] = (),
     caption: str = "",
 ) -> Table:
     """A row for each result: the columns `names`, any other condition that varies, and its figures."""
     names = [*names, *axes.also_varying(results, names)]
     rows = [
-        [wording.entry(name, result.columns[name]) for name in names]
-        + [row.get(name, wording.NOTHING) for name in headings]
+        [_key(result, name) for name in names] + [row.get(name, NOTHING) for name in headings]
         for result, row in zip(results, figures, strict=True)
     ]
-    stepped = any(_STEP in text for row in figures for text in row.values())
     return Table(
         caption or axes.shared_settings(results),
         [*map(wording.heading, names), *headings],
         rows,
         len(names),
-        [*notes, *[_STEP_NOTE] * stepped],
+        [*notes, *table.step_note([row[len(names) :] for row in rows])],
+        for_paper,
     )
 
 
-def _figures(result: Result, percentiles: Sequence[float], intervals: bool, sizes: bool) -> dict[str, str]:
+def percentile_heading(q: float) -> str:
+    return f"{wording.percentile_name(q)} (ms)"
+
+
+def _key(result: Result, name: str) -> Entry:
+    text, value = wording.value_of(result.columns, name), result.columns[name]
+    return Entry(text) if isinstance(value, str) else number(text, value)
+
+
+def _measured(value: object) -> Entry:
+    if isinstance(value, float) and not value.is_integer():
+        return number(wording.time(value), value)
+    return (
+        NOTHING
+        if value is None
+        else Entry(wording.value_text(value if isinstance(value, int | float) else str(value)))
+    )
+
+
+def _percentile(result: Result, q: float, interval: bool) -> Entry:
+    found = table.time(result.percentile(q), result.on_step(q), interval=interval)
+    return (
+        found
+        if result.valid or math.isnan(result.percentile(q).value)
+        else found._replace(text=f"{found.text}?")
+    )
+
+
+def _figures(result: Result, percentiles: Sequence[float], intervals: bool, sizes: bool) -> dict[str, Entry]:
     effective = {"effective n": f"{result.effective_n:,}"} if result.statistics.estimator == "pooled" else {}
     counts = {"n": f"{result.attempts:,}", **effective, "failed": f"{result.failed:,}"}
-    row = {} if "percentiles" in result.entry else counts
-    for q in percentiles:
-        found = result.percentile(q)
-        text = wording.time(found.value) + _STEP * result.on_step(q)
-        if intervals and not math.isnan(found.low) and math.isfinite(found.low):
-            text += f" ({wording.interval(found)})"
-        row[f"{wording.percentile_name(q)} (ms)"] = (
-            text if result.valid or math.isnan(found.value) else f"{text}?"
-        )
+    row = {} if "percentiles" in result.entry else {name: Entry(text) for name, text in counts.items()}
+    row |= {percentile_heading(q): _percentile(result, q, intervals) for q in percentiles}
     if not math.isnan(stalled := result.stalled_share().value):
-        row["stalled (%)"] = f"{stalled:.1f}"
+        row["stalled (%)"] = Entry(f"{stalled:.1f}")
     if len(result.times("first_byte_ms")):
-        row["first byte (ms)"] = wording.time(result.percentile(50, "first_byte_ms").value)
+        row["first byte (ms)"] = Entry(wording.time(result.percentile(50, "first_byte_ms").value))
     if result.cell.target:
-        row["RTT seen (ms)"] = wording.number(result.rtt_ms)
-    if found_rate := result.throughput:
-        caveat = wording.capacity_caveat(found_rate)
-        row["connections/s"] = wording.capacity(found_rate) + f" ({caveat})" * bool(caveat)
-        row["server CPU (%)"] = f"{found_rate['server_cpu_pct']:.0f}"
+        row["RTT seen (ms)"] = Entry(wording.number(result.rtt_ms))
+    if found := result.throughput:
+        row["connections/s"] = Entry(wording.capacity(found), wording.capacity_caveat(found))
+        row["server CPU (%)"] = Entry(f"{found['server_cpu_pct']:.0f}")
     for name, column in (("sent (B)", "bytes_sent"), ("received (B)", "bytes_received")) if sizes else ():
         if result.has_figures and (median := result.gathered.median_count(column)) is not None:
-            row[name] = f"{median:,.0f}"
+            row[name] = Entry(f"{median:,.0f}")
     if not result.valid:
-        row["state"] = result.state.upper()
+        row["state"] = Entry(result.state.upper())
     return row
 
 
-def _changes(pair: Pair, q: float) -> dict[str, str]:
-    found, name = pair.difference(q), wording.percentile_name(q)
-    step = _STEP * pair.on_step(q)
-    return {
-        f"{name} (ms)": wording.change(found.ms) + step,
-        f"{name} (%)": wording.change(found.pct),
-        f"{name} is": found.verdict,
-    }
+def _changes(pair: Pair, q: float) -> dict[str, Entry]:
+    found = pair.difference(q)
+    ms = table.change(found.ms, pair.on_step(q))
+    if math.isnan(found.ms.value):
+        ms = ms._replace(aside=found.caveat)
+    elif not found.shown:
+        ms = ms._replace(text=ms.text + _NOT_SHOWN)
+    return {percentile_heading(q): ms, f"{wording.percentile_name(q)} (%)": table.change(found.pct)}
+
+
+def _causes(found: Split) -> dict[str, Entry]:
+    ours, theirs = found.suite, found.baseline
+    amounts = zip(
+        (*CAUSES, "together", "measured"), (*found.parts, found.sum_ms, found.measured_ms), strict=True
+    )
+    row = {f"{cause} (ms)": number(wording.number(ms, signed=True), ms) for cause, ms in amounts}
+    row["adds up"] = Entry("yes" if found.adds_up else "NO")
+    limits = {"bound": ours.window_binds, "amplification": ours.amplification_round_trips > 0}
+    row["round trips (model)"] = Entry(
+        f"{found.round_trips:+g}",
+        ", ".join(name for name, holds in limits.items() if holds),
+        exact={"": found.round_trips} | {f", {name}": holds for name, holds in limits.items()},
+    )
+    for way, own, other in (
+        ("up", ours.packets_up, theirs.packets_up),
+        ("down", ours.packets_down, theirs.packets_down),
+    ):
+        row[f"packets {way} (model)"] = Entry(
+            f"{own:,}", f"{own - other:+,}", exact={"": own, ", more": own - other}
+        )
+    return row
 
 
 def _time_note(results: Sequence[Result], intervals: bool) -> str:
@@ -276,16 +262,3 @@ def _time_note(results: Sequence[Result], intervals: bool) -> str:
     spans = [f"from {start} to {end}"] * bool(end)
     spans += ["from a command's first packet to its exit"] * any(r.cell.client.command for r in results)
     return f"Times run {', or '.join(spans)}{', with 95 % intervals' * intervals}.{unsure}"
-
-
-def _html(text: str) -> str:
-    # Between dollar signs, a notebook would typeset mathematics.
-    return html.escape(text).replace("$", "<span>$</span>")
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", html.escape(text, quote=False))
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)

@@ -3,8 +3,9 @@
 import contextlib
 import difflib
 import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pqtestbed import algorithms
 from pqtestbed.analysis import wording
@@ -76,6 +77,8 @@ def choose_layout(
     results: Sequence[Result], x: str | None = None, panels: Sequence[str] = (), lines: Sequence[str] = ()
 ) -> Layout:
     """Place the axes that the user did not."""
+    if x and not is_axis(x) and x in results[0].columns:
+        return _layout_along_measured(results, x, panels, lines)
     x = column_named(x) if x else None
     panels, lines = [column_named(name) for name in panels], [column_named(name) for name in lines]
     placed = [*([x] if x else []), *panels, *lines]
@@ -133,22 +136,29 @@ def column_named(name: str) -> str:
     """Accept a result column, also without its unit or with its YAML section."""
     if found := _column(name):
         return found
-    nearest = difflib.get_close_matches(name.lower(), _ALL, n=1, cutoff=0.5)
+    raise InputError(unknown(name))
+
+
+def unknown(name: str, others: Iterable[str] = ()) -> str:
+    nearest = difflib.get_close_matches(name.lower(), [*_ALL, *others], n=1, cutoff=0.5)
     advice = f"did you mean {nearest[0]}?" if nearest else "use a column of the summary, such as rtt_ms"
-    raise InputError(f"there is no axis {name!r}; {advice}")
+    return f"there is no axis {name!r}; {advice}"
 
 
 def select(results: Sequence[Result], where: Mapping[str, object]) -> list[Result]:
-    """The results that have the given values. A value may be written as text."""
+    """The results that have the given values. A value may be text, and a list means any of them."""
     chosen = list(results)
-    for name, wanted in where.items():
-        column = column_named(name)
-        if column == "profile" and wanted in values_of(chosen, "link_name"):
-            column = "link_name"
-        present = ", ".join(wording.value_text(value) for value in values_of(chosen, column)[:20])
-        chosen = [result for result in chosen if _matches(column, result.columns[column], wanted)]
-        if not chosen:
-            raise InputError(f"no cell has {name} {wanted!r}; there is {present}")
+    for name, given in where.items():
+        found: set[Result] = set()
+        for wanted in given if isinstance(given, list) and given else [given]:
+            # A name may hold a comma, so the whole is tried first.
+            parts = [wanted] if _with_value(chosen, name, wanted) else str(wanted).split(",")
+            for part in parts:
+                if not (having_it := _with_value(chosen, name, part)):
+                    present = ", ".join(map(wording.value_text, values_of(chosen, column_named(name))[:20]))
+                    raise InputError(f"no cell has {name} {part!r}; there is {present}")
+                found.update(having_it)
+        chosen = [result for result in chosen if result in found]
     return chosen
 
 
@@ -201,6 +211,25 @@ def _independent(results: Sequence[Result], candidates: Sequence[str]) -> list[s
     return chosen
 
 
+def _layout_along_measured(
+    results: Sequence[Result], x: str, panels: Sequence[str], lines: Sequence[str]
+) -> Layout:
+    """A line runs along the axis that moves `x` most. If that is the suite, each suite is a point."""
+    placed = [column_named(name) for name in (*panels, *lines)]
+
+    def spread(name: str) -> float:
+        groups = grouped(results, [name]).values()
+        return statistics.pvariance(
+            statistics.fmean(float(r.columns[x] or 0) for r in group) for group in groups
+        )
+
+    along = max((name for name in find_axes(results, placed) if name not in placed), key=spread, default=None)
+    layout = choose_layout(results, along, panels, lines)
+    if along is None or is_numeric(results, along):
+        return replace(layout, x=x)
+    return Layout(x, layout.panels, tuple(dict.fromkeys([along, *layout.lines])))
+
+
 def _best_x(results: Sequence[Result], free: Sequence[str]) -> str | None:
     numeric = [name for name in free if is_numeric(results, name)]
     for name in (*SCHEME_COLUMNS, "size_bytes", *LOSS_COLUMNS):
@@ -209,10 +238,17 @@ def _best_x(results: Sequence[Result], free: Sequence[str]) -> str | None:
     return max(numeric, key=lambda name: (len(values_of(results, name)), name != "rtt_ms"), default=None)
 
 
+def _with_value(results: Sequence[Result], name: str, wanted: object) -> list[Result]:
+    column = column_named(name)
+    if column == "profile" and str(wanted).strip() in values_of(results, "link_name"):
+        column = "link_name"
+    return [result for result in results if _matches(column, result.columns[column], wanted)]
+
+
 def _matches(column: str, value: ColumnValue, wanted: object) -> bool:
     text = str(wanted).strip()
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return value == _number(column, text)
+        return value == number_in(column, text)
     if column in ("kex", "first_share", "sig", "client_sig"):
         kind: algorithms.Kind = "sig" if column.endswith("sig") else "kex"
         names = [name.strip() for name in text.split(">")]
@@ -221,7 +257,7 @@ def _matches(column: str, value: ColumnValue, wanted: object) -> bool:
     return text.lower() in map(str.lower, spellings)
 
 
-def _number(column: str, text: str) -> float | None:
+def number_in(column: str, text: str) -> float | None:
     """A bare number is in the column's unit. Any other is written as in an experiment."""
     with contextlib.suppress(ValueError):
         return float(text)

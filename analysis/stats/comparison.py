@@ -89,6 +89,11 @@ def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison 
     if not wanted:
         return None
     bases = axes.select(results, wanted)
+    for name in wanted:
+        if isinstance(wanted[name], list) or (
+            "," in str(wanted[name]) and len(axes.values_of(bases, name)) > 1
+        ):
+            raise InputError(f"baseline: has several values of {wording.title(name)}; give it one")
     free = set(wanted)
     if free & set(axes.SUITE_COLUMNS):
         free |= set(axes.SUITE_COLUMNS)
@@ -125,13 +130,18 @@ def main_comparisons(results: Sequence[Result], baseline: Baseline) -> list[Comp
     return [found for each in baselines if (found := compare(results, each)) and found.pairs]
 
 
-def of_setting(results: Sequence[Result]) -> Comparison | None:
-    """Compare each suite with itself at the first value of a setting, such as the initial window."""
+def of_settings(results: Sequence[Result]) -> list[Comparison]:
+    """Compare each suite with itself at the first value of each setting, such as the initial window."""
     timed = [result for result in results if result.cell.workload.kind != "throughput"]
-    for name in axes.settings_among(axes.find_axes(timed)):
-        if (found := compare(timed, {name: axes.having(timed, name)[0].columns[name]})) and found.pairs:
-            return found
-    return None
+    found = (
+        compare(timed, {name: axes.having(timed, name)[0].columns[name]})
+        for name in axes.settings_among(axes.find_axes(timed))
+    )
+    return [each for each in found if each and each.pairs]
+
+
+def of_setting(results: Sequence[Result]) -> Comparison | None:
+    return next(iter(of_settings(results)), None)
 
 
 def comparison_frame(comparison: Comparison, percentiles: Sequence[float]) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from pqtestbed.pooling.pool import Attempts, Pool
 # By time column.
 Distributions = dict[str, Sampled]
 
-# For runs that did not store what their samples shared. docs/analysis.md says where these come from.
+# For runs that did not store what their samples shared. docs/statistics.md says where these come from.
 _COMPUTE_MARGIN, _CACHE_MARGIN = 0.5, 0.25
 
 

@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.stats.axes import SUITE_COLUMNS
+from pqtestbed.analysis.stats.axes import SUITE_COLUMNS, grouped, number_in, values_of
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.model import Cell, ColumnValue, End, ServerEnd, Suite
 from pqtestbed.model.cell import COLUMNS, SCHEME_COLUMNS
+from pqtestbed.model.profiles import PROFILES
 from pqtestbed.model.suite import MTC_PROOFS
 
 # Imported results carry the RTT that was measured, and ours the one that was set, which is shown.
@@ -36,19 +37,43 @@ def labelled(results: Sequence[Result]) -> list[Result]:
         if result.cell.target is None:
             runs_by_rtt[result.rtt_ms].add(result.columns["run"])
     copies, sizes = [], _sizes_beside_sweeps(labels)
+    overrides = {profile: _overrides(alike) for (profile,), alike in grouped(results, ["profile"]).items()}
     for result in results:
         columns = {**result.columns, **sizes[result.cell.suite], "label": labels[result.cell.suite]}
+        columns["overrides"] = overrides[columns["profile"]]
         if result.cell.target is None:
             columns["rtt_ms"] = _shared_rtt_ms(result, runs_by_rtt)
             if has_profiles and not columns["profile"]:
                 columns["profile"] = wording.setting("rtt_ms", columns["rtt_ms"])
             if has_link_names and not columns["link_name"]:
-                columns["link_name"] = columns["profile"] or wording.setting("rtt_ms", columns["rtt_ms"])
+                columns["link_name"] = wording.settings(
+                    columns, ["profile" if columns["profile"] else "rtt_ms"]
+                )
         columns |= {
             f"{side}_name": names.get(getattr(result.cell, side)) for side, names in end_names.items()
         }
         copies.append(replace(result, columns=columns))
     return copies
+
+
+def _overrides(results: Sequence[Result]) -> str:
+    """The columns in which all these results depart from their profile alike. Any other is an axis."""
+    first, defaults = results[0].columns, Cell().columns()
+    if (keys := PROFILES.get(str(first["profile"]))) is None:
+        return ""
+    is_lopsided = first["loss_up_pct"] != first["loss_down_pct"]
+    unsaid = ["loss_pct"] if is_lopsided else ["loss_up_pct", "loss_down_pct"]
+    found = []
+    for name, (key, path) in COLUMNS.items():
+        if (
+            (name == "loss_pct" or path[:1] == ("link",))
+            and not key.is_label
+            and name not in (*unsaid, "profile")
+        ):
+            text = keys.get(key.name) or (key.both and keys.get(key.both.name))
+            usual = number_in(name, text) if text else defaults[name]
+            found += [name] * (values_of(results, name) == [first[name]] != [usual])
+    return " ".join(found)
 
 
 def _sizes_beside_sweeps(suites: Collection[Suite]) -> dict[Suite, dict[str, ColumnValue]]:

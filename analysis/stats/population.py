@@ -67,7 +67,8 @@ def populations(results: Iterable[Result]) -> list[Population]:
 
 
 def population_frame(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataFrame:
-    if not (found := populations(results)):
+    """`results` are the links' own, or their populations."""
+    if not (found := [each for each in results if isinstance(each, Population)] or populations(results)):
         raise InputError(NO_POPULATION)
     names = [name for name in identifying_columns(found) if name not in (*axes.LINK_COLUMNS, "cell")]
     rows, percentiles = [], percentiles_of(results, also)

@@ -133,3 +133,10 @@ class Result:
 def stall_ms(rtt_ms: float, undelayed_ms: float) -> float:
     """A retransmission costs a round trip or more. Long transfers and slow devices spread by themselves."""
     return max(_SHORTEST_STALL_MS, rtt_ms / 2, undelayed_ms / 10)
+
+
+def without_loss(cell: Cell) -> Cell:
+    link = replace(
+        cell.link, loss_up_pct=0.0, loss_down_pct=0.0, corrupt_pct=0.0, burst_ns=0, loss_unit="packet"
+    )
+    return replace(cell, link=link)

@@ -53,11 +53,14 @@ def _steps(line: Sequence[Result]) -> Iterator[Step]:
         slope_ms = busy_ms[after] - busy_ms[before]
         round_trips = round((rise_ms - max(0, slope_ms)) / after.rtt_ms)
         if round_trips > 0 and after.percentile(50).low > before.percentile(50).high:
-            yield Step(before, after, round_trips, rise_ms, _cause(before, after))
+            yield Step(
+                before, after, round_trips, rise_ms, outgrown(before, after) or "no limit that we know"
+            )
 
 
-def _cause(before: Result, after: Result) -> str:
-    return " and ".join(_waits(after) - _waits(before)) or "no limit that we know"
+def outgrown(before: Result, after: Result) -> str:
+    """The limits that hold up the flights of `after` alone."""
+    return " and ".join(_waits(after) - _waits(before))
 
 
 def _waits(result: Result) -> Counter[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pqtestbed.analysis.data.reading import Gathered, announce, gather
 from pqtestbed.analysis.stats.estimators import estimate_directly, estimate_together
-from pqtestbed.analysis.stats.results import Result, stall_ms
+from pqtestbed.analysis.stats.results import Result, stall_ms, without_loss
 from pqtestbed.errors import InputError
 from pqtestbed.model import NS_PER_MS, Cell, Estimator, Metric, content_id
 from pqtestbed.pooling.families import family_id, why_direct
@@ -145,7 +145,7 @@ def _set_stall_thresholds(results: list[Result]) -> None:
             and math.isfinite(times[0])
             and not result.cell.workload.is_throughput
         ):
-            families[content_id(_without_loss(result.cell)), result.columns["backend"]].append(result)
+            families[content_id(without_loss(result.cell)), result.columns["backend"]].append(result)
     for family in families.values():
         first = family[0]
         jitter_ms = first.cell.link.jitter_ns / NS_PER_MS
@@ -157,10 +157,3 @@ def _set_stall_thresholds(results: list[Result]) -> None:
             undelayed_ms = min(float(result.times()[0]) for result in family) + 8 * jitter_ms
         for result in family:
             result.stalled_over_ms = undelayed_ms + stall_ms(first.rtt_ms, undelayed_ms)
-
-
-def _without_loss(cell: Cell) -> Cell:
-    link = replace(
-        cell.link, loss_up_pct=0.0, loss_down_pct=0.0, corrupt_pct=0.0, burst_ns=0, loss_unit="packet"
-    )
-    return replace(cell, link=link)

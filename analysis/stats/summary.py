@@ -2,12 +2,17 @@
 
 import statistics as moments
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from pqtestbed.analysis.data.reading import COUNTS
+from pqtestbed.analysis import wording
+from pqtestbed.analysis.data.reading import COUNTS, announce
+from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.intervals import Estimate
 from pqtestbed.analysis.stats.results import Result
+from pqtestbed.errors import InputError
 from pqtestbed.model import FIXED_PERCENTILES, ColumnValue, shown_columns
 from pqtestbed.store.manifest import Throughput
 
@@ -34,7 +39,7 @@ def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataF
         if target:
             row["rtt_seen_ms"] = result.rtt_ms if result.cell.target else None
         if throughput:
-            row |= _throughput_columns(result.throughput)
+            row |= throughput_columns(result.throughput)
         row["stalled_over_ms"] = result.stalled_over_ms
         row["on_step"] = " ".join(f"p{q:g}" for q in percentiles if result.on_step(q))
         row |= {"disturbed": result.gathered.disturbed, "state": result.state, "reason": result.reason}
@@ -48,6 +53,25 @@ def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataF
             row["metric"] = result.time_column.removesuffix("_ms")
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def with_column(
+    results: Sequence[Result], name: str | None, percentiles: Iterable[float]
+) -> Sequence[Result]:
+    """If `name` is a measured column of the summary: copies of the results with that among their own."""
+    if name is None or axes.is_axis(name):
+        return results
+    numbers = summarise(results, percentiles).apply(pd.to_numeric, errors="coerce").select_dtypes("number")
+    if name not in numbers or not np.isfinite(numbers[name]).any():
+        raise InputError(f"x: {axes.unknown(name, numbers.dropna(axis=1, how='all').columns)}")
+    placed = [
+        replace(result, columns=result.columns | {name: float(value)})
+        for result, value in zip(results, numbers[name], strict=True)
+        if np.isfinite(value)
+    ]
+    if len(placed) < len(results):
+        announce([f"not drawn: {wording.count(len(results) - len(placed), 'cell')} without {name}"])
+    return placed
 
 
 def percentiles_of(results: Sequence[Result], also: Iterable[float] = ()) -> list[float]:
@@ -69,7 +93,7 @@ def estimate_columns(prefix: str, estimate: Estimate) -> dict[str, ColumnValue]:
     }
 
 
-def _throughput_columns(found: Throughput | None) -> dict[str, ColumnValue]:
+def throughput_columns(found: Throughput | None) -> dict[str, ColumnValue]:
     repeats = found["repeats_per_s"] if found else []
     return {
         "connections_per_s": found["connections_per_s"] if found else None,

@@ -57,8 +57,14 @@ def test_where_knows_units_and_aliases(run, where):
     "options",
     [
         *({"percentiles": bad} for bad in ("high", True, [50, "95"], iter(()), float("nan"), 100)),
-        *({"where": bad} for bad in ("rtt", 31.2, {1: 2}, "rtt=31.2,rtt=100", {"timeout": "60ms"})),
-        *({name: 5} for name in ("beside", "baseline", "x", "panels", "lines", "kind")),
+        *(
+            {"where": bad}
+            for bad in ("rtt", 31.2, {1: 2}, "rtt=31.2,rtt=5", {"rtt": []}, {"timeout": "60ms"})
+        ),
+        *({name: 5} for name in ("beside", "baseline", "x", "panels", "lines", "kind", "title", "ax")),
+        *({"width": bad} for bad in ("wide", 0, float("nan"), True)),
+        *({"x": bad} for bad in ("state", "p50")),
+        {"baseline": {"rtt": [31.2, 100]}},
     ],
 )
 def test_anything_else_is_an_input_error(run, options):

@@ -51,7 +51,7 @@ def test_axes_can_change_places(run):
     assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == list(SUITES)
     assert (legend_of(figure)[:2], figure.axes[0].get_ylabel()) == (
         ["RTT 31.2 ms", "RTT 195.7 ms"],
-        "p75 (ms)",
+        "p75 (ms, log scale)",
     )
 
 
@@ -65,7 +65,9 @@ def test_the_heat_map_holds_the_overheads(run):
 
 
 def test_flights_show_bytes_and_packets(run):
-    assert "9,900 B in 7 packets" in run.plot("flights").axes[2].texts[1].get_text()
+    assert "9,900 B, after 0.75 ms of compute\n7 packets" in [
+        text.get_text() for text in run.plot("flights").axes[2].texts
+    ]
 
 
 def test_unsound_cells_and_timeouts_break_the_line_and_are_marked(tmp_path):
@@ -94,15 +96,19 @@ def test_a_figure_that_the_grid_lacks_is_refused(run):
 
 
 GRIDS = {
-    "one cell": ([cell()], "percentiles distribution flights"),
-    "ten suites": (grid(map(str, range(10)), [30], [0]), "percentiles overhead distribution distribution-2"),
+    "one cell": ([cell()], "percentiles distribution tail flights"),
+    "ten suites": (
+        grid(map(str, range(10)), [30], [0]),
+        "percentiles overhead distribution distribution-2 tail tail-2",
+    ),
     "targets": (
         [cell(kex, 0, target=Target("localhost", port)) for port in (1, 2) for kex in ("a", "b")],
-        "percentiles overhead distribution",
+        "percentiles overhead distribution tail",
     ),
     "two workloads": (
         [cell("a"), *[cell("a", workload=Workload("fetch", size)) for size in (0, 1000, 10**7)]],
-        "handshake-percentiles handshake-distribution fetch-percentiles fetch-fan fetch-distribution",
+        "handshake-percentiles handshake-distribution handshake-tail "
+        "fetch-percentiles fetch-fan fetch-distribution fetch-tail",
     ),
     "unlimited among rates": (
         [
@@ -110,7 +116,7 @@ GRIDS = {
             for rate in (None, 10**6)
             for name in ("bbr", "cubic")
         ],
-        "percentiles effect distribution",
+        "percentiles effect effect-2 distribution tail",
     ),
 }
 

@@ -68,11 +68,15 @@ def reported(tmp_path_factory):
     return path
 
 
-def test_the_findings_come_first_and_hold_the_numbers(reported):
+def test_the_answer_comes_first_and_holds_the_numbers(reported):
     text = page_of(reported).text
+    answer = re.search(
+        r'<section id="answer">(.*)</section>', (reported / "report.html").read_text(), re.DOTALL
+    )[1]
+    assert answer.count("<p>") <= 5 and answer.count("<img") == 1
+    assert re.search(r"takes 1,000(\.0)? ms \(1,\d+ %\) longer than P-256", answer)
+    assert "No valid figure for 1 of 6" in answer
     findings = text[text.rindex("Findings") : text.rindex("Figures")]
-    assert "Without loss, the median differs by -1.00 ms" in findings
-    assert "The clearest difference is +1,000 ms" in findings
     assert f"P-256+ecdsa-p256{SHOWN}median05" in findings
     for caution in ("z.parquet: damaged", "Invalid, and in no finding: 1 of 6", "1 failed"):
         assert caution in findings
@@ -91,13 +95,13 @@ def test_an_invalid_cells_time_appears_nowhere(reported, capsys):
 def test_the_report_needs_no_other_file(reported):
     links = page_of(reported).links
     pictures = [link.removeprefix("data:image/svg+xml;base64,") for link in links if not link.startswith("#")]
-    assert len(pictures) == 6
+    assert len(pictures) == 8
     assert all(ElementTree.fromstring(base64.b64decode(each)).tag.endswith("svg") for each in pictures)
 
 
 def test_figures_come_in_three_formats_and_replace_only_our_own(reported):
     starts = {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF"}
-    names = ("percentiles", "overhead", "stalls", "fan", "distribution", "flights")
+    names = ("answer", "percentiles", "overhead", "stalls", "fan", "distribution", "tail", "flights")
     expected = {f"{name}{suffix}" for name in names for suffix in starts}
     assert {path.name for path in (reported / "plots").iterdir()} == {*expected, "mine.png"}
     assert all((reported / "plots" / name).read_bytes().startswith(starts[name[-4:]]) for name in expected)
@@ -112,21 +116,23 @@ def test_a_hostile_name_stays_text(reported, capsys):
     assert "\x1b" not in capsys.readouterr().out
     for path in (reported / "tables").glob("*.csv"):
         assert not any(field.startswith("=") for row in csv.reader(path.open()) for field in row)
-    latex = (reported / "tables" / "cells.tex").read_text()
+    latex = (reported / "tables" / "cells.tex").read_text().replace(r"\allowbreak{}", "")
     assert r"../\$x\$ \$\textbackslash{}no\$ 100\%\textbar{}a\_b  {[}31m" in latex
     markdown = (reported / "tables" / "cells.md").read_text()
     assert r"&lt;/script&gt; ../\$x\$ \$\\no\$ 100%\|a\_b" in markdown
 
 
 def in_chromium(folder, scratch):
-    """Lay the report out wide and narrow, and give its overflow and its pictures' widths at each."""
+    """Lay the report out wide and narrow, and give its overflow, its tables', and its pictures' widths."""
     assert shutil.which("chromium"), "this test needs the package chromium"
     report = html.escape((folder / "report.html").read_text())
     frames = "".join(f'<iframe width="{width}" srcdoc="{report}"></iframe>' for width in (1280, 360))
     script = """onload = () => document.body.textContent = JSON.stringify([...Array(2).keys()].map(index => {
         const page = frames[index].document, root = page.documentElement;
         page.querySelectorAll("details").forEach(part => part.open = true);
-        return [root.scrollWidth - root.clientWidth, [...page.images].map(image => image.naturalWidth)];
+        const hidden = part => part.scrollWidth - part.clientWidth + part.scrollHeight - part.clientHeight;
+        const tables = Math.max(...[...page.querySelectorAll(".table")].map(hidden));
+        return [root.scrollWidth - root.clientWidth, tables, [...page.images].map(each => each.naturalWidth)];
     }))"""
     (scratch / "frames.html").write_text(f'<meta charset="utf-8"><script>{script}</script><body>{frames}')
     flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-proxy-server"]
@@ -139,7 +145,9 @@ def in_chromium(folder, scratch):
 
 
 def assert_fits(folder, scratch):
-    for overflow, widths in in_chromium(folder, scratch):
+    wide, narrow = in_chromium(folder, scratch)
+    assert wide[1] == 0
+    for overflow, _, widths in (wide, narrow):
         assert overflow == 0
         assert min(widths) > 0
 
@@ -169,7 +177,7 @@ def test_several_runs_are_compared_and_keep_their_own_reports(tmp_path):
     store(tmp_path / "new", {cell(rtt_ms=31.2): np.full(100, 65.0)}, name="today")
     done = pqtestbed("report", tmp_path / "old", tmp_path / "new")
     assert done.stdout == f"{tmp_path}/old/comparison/report.html\n"
-    assert "+1.50 ms (no interval)" in page_of(tmp_path / "old" / "comparison").text
+    assert "+1.50 (no interval)" in page_of(tmp_path / "old" / "comparison").text
     assert "RTT 31.2 ms" in (tmp_path / "old/comparison/tables/cells.md").read_text()
     refused = pqtestbed("report", tmp_path / "old", tmp_path / "new", "--out", tmp_path / "new")
     assert refused.returncode == 2

@@ -20,14 +20,16 @@ CELLS = synthetic.grid([*synthetic.SUITES, "X25519"], (5.6, 31.2, 78.7, 195.7), 
 # A sweep interleaves its cells, so every file holds some rows of each.
 ROWS_OF_A_CELL_IN_A_FILE = 45
 MEASURE = """
-import json, re, sys, time
+import json, re, resource, sys, time
 from pathlib import Path
 start = time.perf_counter()
 from pqtestbed import analysis
 path = Path(sys.argv[1])
 {work}
 peak_kb = re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]
-print(json.dumps([time.perf_counter() - start, int(peak_kb) / 1000]))
+# Those that draw the figures share most of theirs with this process.
+worker_kb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(json.dumps([time.perf_counter() - start, max(int(peak_kb), worker_kb) / 1000]))
 """
 
 
@@ -70,12 +72,12 @@ def main():
         ("the same, and every sample in a DataFrame (s)", frame_s, 10),
         ("18 million samples (times as long)", tenfold_s / whole_s, 12),
         ("all outputs of 1.8 million samples (MB)", outputs_mb, 400),
-        ("the same, over that of 180,000 samples", outputs_mb / tenth_mb, 1.2),
+        ("the same (s)", outputs_s, 20),
+        ("its memory, over that of 180,000 samples", outputs_mb / tenth_mb, 1.2),
     ]
     print(f"{'figure':48}{'measured':>9}{'target':>9}")
     for name, value, limit in figures:
         print(f"{name:48}{value:9.2f}{f'<= {limit}':>9}  {'met' if value <= limit else 'MISSED'}")
-    print(f"All outputs of 1.8 million samples took {outputs_s:.1f} s.")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 A figure is key generation + encapsulation + decapsulation. All contestants take turns in many short rounds,
 and each is given the same low quantile of its times, because other work on the machine can only add to them.
-The table is Markdown, as in docs/liblwe.md. Arguments, if any, name the back ends to measure.
+The table is Markdown. Arguments, if any, name the back ends to measure.
 """
 
 import io

@@ -181,7 +181,7 @@ def test_a_crate_is_fetched_with_no_cargo_on_the_path(tmp_path, monkeypatch):
     assert (crates.source_tree("pqclean-2020") / "common").is_dir()
 
 
-@pytest.mark.parametrize("name", ["sikep434", "sidh"])
+@pytest.mark.parametrize("name", ["sikep434", pytest.param("sidh", marks=pytest.mark.exhaustive)])
 def test_isogenies_use_their_assembly(name):
     """The portable code is over three times slower, and would pass every other test."""
     flags = Path("/proc/cpuinfo").read_text().split()

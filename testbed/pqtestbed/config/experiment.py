@@ -89,6 +89,7 @@ def _read(root: Node, default_name: str, directory: Path, serving: bool) -> Expe
         providers=providers,
         cells=make_cells(found, Context(directory, bool(providers), serving)),
         source=to_python(root),
+        directory=directory,
     )
     for reason in filter(None, (cell.why_not_timed(experiment.metric) for cell in experiment.cells)):
         raise found["metric"][0].error(f"metric: {reason}")

@@ -1,6 +1,7 @@
 """An experiment: its cells, and the keys that hold for the whole run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pqtestbed.model.cell import Cell, Metric
@@ -76,6 +77,8 @@ class Experiment:
     cells: tuple[Cell, ...]
     # As the user wrote it, in plain JSON values.
     source: dict[str, Any]
+    # Where the paths in that start.
+    directory: Path = field(default=Path(), compare=False)
 
     @property
     def statistics(self) -> Statistics:

@@ -45,7 +45,7 @@ class CommandLine:
         if re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text):
             raise BadValue("holds a control character; `--dry-run` could not show what it runs")
         hashed = hashlib.sha256()
-        for path in (named := _named_files(text, context.directory)):
+        for path in (named := named_files(text, context.directory)):
             with path.open("rb") as file:
                 hashed.update(hashlib.file_digest(file, "sha256").digest())
         return Command(text.strip(), str(context.directory), hashed.hexdigest()[:12] if named else "")
@@ -54,7 +54,7 @@ class CommandLine:
         return {"type": "string"}
 
 
-def _named_files(text: str, folder: Path) -> list[Path]:
+def named_files(text: str, folder: Path) -> list[Path]:
     lexer = shlex.shlex(text, punctuation_chars=True)
     lexer.whitespace_split = True
     try:

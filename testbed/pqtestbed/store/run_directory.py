@@ -31,7 +31,7 @@ from pqtestbed.store.resuming import refuse_other_part, refuse_other_settings
 from pqtestbed.store.samples import Folder
 from pqtestbed.store.state import ELSEWHERE, Evidence, describe_failure, is_complete, new_entry
 
-_OUR_FILES = ("samples", "controls", "plots", "tables", "summary.csv", "report.html")
+OUR_FILES = (MANIFEST, "samples", "controls", "plots", "tables", "summary.csv", "report.html")
 
 
 class RunDirectory:
@@ -180,7 +180,7 @@ class RunDirectory:
         experiment = self._experiment
         if (self.run_dir / MANIFEST).exists():
             self.manifest = read_manifest(self.run_dir)
-        elif taken := [name for name in _OUR_FILES if (self.run_dir / name).exists()]:
+        elif taken := [name for name in OUR_FILES if (self.run_dir / name).exists()]:
             raise InputError(f"{self.run_dir}: holds {taken[0]} but is not a run; {ELSEWHERE}")
         else:
             self.manifest = new_manifest(experiment.name, experiment.source, secrets.randbits(31))

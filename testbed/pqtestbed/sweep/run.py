@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from pqtestbed.config.portable import save_experiment
 from pqtestbed.errors import Error
 from pqtestbed.model import NS_PER_S, Cell, Experiment, RequestedBackend
 from pqtestbed.pooling.families import why_direct
@@ -59,6 +60,10 @@ def run_experiment(
                 throughput={c.id: found for c in cells if (found := directory.entry(c).get("throughput"))},
             )
 
+        def conclude() -> None:
+            directory.end_measuring()
+            save_experiment(experiment, directory.manifest["seed"], run_dir, progress.say)
+
         cells = directory.unfinished()
         _announce(cells, experiment, directory, progress)
         earlier_parts = len(directory.manifest["parts"])
@@ -73,9 +78,9 @@ def run_experiment(
             # A run that was refused before it began leaves the directory as it was.
             if len(directory.manifest["parts"]) > earlier_parts:
                 with contextlib.suppress(OSError, Error):
-                    directory.end_measuring()
+                    conclude()
             raise
-        directory.end_measuring()
+        conclude()
         return all(directory.entry(cell)["state"] == "ok" for cell in experiment.cells)
 
 

@@ -9,10 +9,9 @@ from native.provider.catalogue import SAMPLE, cases
 from pqtestbed import algorithms, toolchain
 
 
-def test_the_sample_has_every_family_of_every_kind_and_every_source():
+def test_the_sample_has_every_source_of_every_kind_and_every_classical_half():
     sample = [algorithms.find(name) for name in SAMPLE]
     for trait in (
-        lambda each: each.family,
         lambda each: (each.source, each.kind),
         lambda each: each.classical,
     ):

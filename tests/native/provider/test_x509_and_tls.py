@@ -14,9 +14,9 @@ from pqtestbed import algorithms, toolchain
         ("p256_efrodo640aes", "p256_falcon512"),
         ("frodo1344shake", "slhdsasha2128f"),
         ("x25519_mlkem512", "rsa3072_mldsa44"),
-        ("p256_sikep434", "picnicl1fs"),
-        ("p256_kyber512_90s", "dilithium2_r2"),
-        ("kyber512", "dilithium2_r2"),  # two versions of liboqs in one process
+        pytest.param("p256_sikep434", "picnicl1fs", marks=pytest.mark.exhaustive),
+        pytest.param("p256_kyber512_90s", "dilithium2_r2", marks=pytest.mark.exhaustive),
+        ("kyber512", "rainbowiacyclic"),  # two versions of liboqs in one process
         ("p256_bcns15", "qteslapi"),
     ],
 )
