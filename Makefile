@@ -38,7 +38,7 @@ test-all: test-tools
 	@$(call run_tests,)
 
 smoke-vm: test-tools
-	$(PYTEST) -m 'vm and not exhaustive' tests/vm
+	$(PYTEST) -m 'vm and not exhaustive' -n 2 --dist loadfile tests/vm
 
 # All of them, or BENCH=sweep for tests/bench/bench_sweep.py alone.
 bench: test-tools

@@ -169,7 +169,7 @@ def percentile_heading(q: float) -> str:
 
 
 def _key(result: Result, name: str) -> Entry:
-    text, value = wording.value_of(result.columns, name), result.columns[name]
+    text, value = wording.entry(name, result.columns[name]), result.columns[name]
     return Entry(text) if isinstance(value, str) else number(text, value)
 
 

@@ -80,6 +80,7 @@ def test_a_suite_that_cannot_be_measured_does_not_pass_the_gate():
 
 
 @pytest.mark.namespaces
+@pytest.mark.exhaustive
 def test_a_suite_named_twice_is_measured_twice_and_too_few_samples_pass_no_gate():
     flags = ("--samples", 40, "--tolerance", "200ms", "--json", "--fail-over", "10s")
     done = pqtestbed("compare", SUITES[0], SUITES[0], *flags)

@@ -22,7 +22,9 @@ def shown(outputs, kind):
     return [output["data"][kind] for output in outputs if kind in output.get("data", {})]
 
 
-@pytest.mark.parametrize(("name", "figures"), [("tour", 4), ("paper-figures", 6)])
+@pytest.mark.parametrize(
+    ("name", "figures"), [("tour", 4), pytest.param("paper-figures", 6, marks=pytest.mark.exhaustive)]
+)
 def test_a_notebook_runs_on_the_example_and_writes_nothing(tmp_path, name, figures):
     shutil.copytree(ANALYSIS / "example", tmp_path / "example")
     before = set(tmp_path.rglob("*"))

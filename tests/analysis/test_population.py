@@ -70,7 +70,7 @@ def test_python_the_export_and_the_report_agree(tmp_path):
     assert list(exported) == list(frame) and exported.p95_high_ms.tolist() == pytest.approx(frame.p95_high_ms)
     assert pqtestbed("report", run.path).returncode == 0
     page = (run.path / "report.html").read_text()
-    assert page.partition("<h3>")[2].startswith("For all users, against P-256")
+    assert "All users&#39; differences from P-256" in page
     assert "The link behind the p95 is middle" in page and "<far>" not in page
 
 
@@ -120,6 +120,7 @@ def test_the_gate_judges_all_users_and_not_the_worst_link(tmp_path):
     assert judged(run_of(tmp_path / "close", (0, 5))).outcome == "inconclusive"
 
 
+@pytest.mark.exhaustive
 def test_a_change_is_judged_against_the_stored_run_also_if_it_is_the_chain(tmp_path):
     old = run_of(tmp_path / "old", (0, 50))
     assert judged(old, run_of(tmp_path / "same", (1, 51))).outcome == "passed"

@@ -152,6 +152,7 @@ def test_in_csv_numbers_are_numbers(paper):
     assert float(frodo["server compute (ms)"]) == 1 and int(frodo["packets down (model), more"]) > 0
 
 
+@pytest.mark.exhaustive
 def test_the_columns_can_be_chosen(tmp_path):
     loaded = cell(workload=Workload("throughput"))
     store(tmp_path, sweep([cell(), cell("X25519"), loaded], 100), {loaded: throughput(2000)})

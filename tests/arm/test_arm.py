@@ -49,12 +49,14 @@ def folder(tmp_path_factory):
     return build(tmp_path_factory.mktemp("arm"))
 
 
+@pytest.mark.exhaustive
 def test_every_file_is_for_arm(folder):
     files = [file for file in folder.rglob("*") if file.is_file()]
     assert {"s_timer", "primitives_timer", "pqtestbed.so"} <= {file.name for file in files}
     assert {int.from_bytes(file.read_bytes()[18:20], "little") for file in files} == {ELF_MACHINE_AARCH64}
 
 
+@pytest.mark.exhaustive
 def test_s_timer_verifies_a_frodo_hybrid_handshake_with_nginx(toolchain, folder, tmp_path):
     site = Site(FRODO, certificates.issue_credentials(toolchain, FRODO, tmp_path), free_ports(1))
     stranger = certificates.issue_credentials(toolchain, FRODO, tmp_path / "stranger")
@@ -80,6 +82,7 @@ def test_s_timer_verifies_a_frodo_hybrid_handshake_with_nginx(toolchain, folder,
         assert (refused.returncode, refused.stderr.count("tls_error")) == (1, 2)
 
 
+@pytest.mark.exhaustive
 def test_the_primitives_timer_makes_a_device_file(folder, tmp_path):
     document = time_primitives(folder, "frodo640aes", "X25519MLKEM768", "ecdsa-p256")
     assert document["machine"] == "aarch64"

@@ -243,6 +243,7 @@ def test_early_data_that_comes_too_late_is_sent_again_and_says_so(bench):
 
 # These build a libssl.
 @pytest.mark.parametrize("compression", ["zlib", "brotli", "zstd"])
+@pytest.mark.exhaustive
 def test_a_compressed_chain_is_smaller_and_seen_by_another_client(bench, compression):
     suite = bench(**TWIN, compression=compression)
     sample = suite.attempt()

@@ -115,7 +115,9 @@ class SimulatedHost(Host):
     def workspace(self, cells, providers, compresses):
         return contextlib.nullcontext(
             SimpleNamespace(
-                toolchain=SimpleNamespace(fingerprint="simulated", versions={}, conda_packages=[]),
+                toolchain=SimpleNamespace(
+                    fingerprint="simulated", versions={}, conda_packages=[], patches={}
+                ),
                 credentials=lambda suite: Credentials(Path("ca"), Path("chain"), Path("key")),
                 new_recorder=lambda: True,
                 host=self,

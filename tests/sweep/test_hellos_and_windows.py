@@ -12,6 +12,7 @@ RTT_MS, PAYLOAD_BYTES = 100, 1448
 
 
 @pytest.mark.namespaces
+@pytest.mark.exhaustive
 def test_a_browsers_hello_spans_two_packets_with_ml_kem_and_a_size_is_met_to_the_byte(tmp_path):
     tls = [
         {"kex": ["X25519", "X25519MLKEM768"], "hello": ["minimal", "browser"]},

@@ -41,7 +41,8 @@ def running(marker):
     return found
 
 
-@pytest.mark.parametrize("with_outputs", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("with_outputs", [False, True])
 def test_curl_fetches_from_our_nginx_with_the_users_chain_and_directives(tmp_path, with_outputs):
     files, curl = make_site().files(tmp_path), f"{CURL} --curves P-256 -D -"
     (tmp_path / "mine.conf").write_text("add_header X-Mine yes;\n", "utf-16")

@@ -85,6 +85,7 @@ def dissect(capture, shown, field):
     return subprocess.run(argv, capture_output=True, text=True, check=True).stdout.replace(",", " ").split()
 
 
+@pytest.mark.exhaustive
 def test_pcap_holds_one_loss_free_connection_that_wireshark_decrypts(measure):
     suites = [{"name": "full/../x", "kex": "p256_frodo640aes"}, {"name": "resumed", "resume": True}]
     lossy = measure("--pcap", link={"rtt": "10ms", "loss": "5%"}, tls=suites, workload="fetch", samples=3)

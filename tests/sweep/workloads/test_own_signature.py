@@ -3,7 +3,7 @@
 import pytest
 from support.toy_provider import build_toy_signatures
 
-pytestmark = pytest.mark.namespaces
+pytestmark = [pytest.mark.namespaces, pytest.mark.exhaustive]
 
 SIGNATURE_BYTES = 3000
 # The keys of each suite, and how many toy signatures the server and the client then send.

@@ -1,5 +1,6 @@
 """QUIC on emulated links, as users run it."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -36,16 +37,26 @@ CADDY = to_python(read_yaml(ROOT / "experiments/stacks.yaml"))["server"][1]
 CADDY["command"] = CADDY["command"].replace("protocols h1", "protocols h1 h3")
 
 
+def measure_suites(measure, names):
+    """Each must take its round trips."""
+    retries = [False, True]
+    tls = [{"name": name, **SUITES[name][0]} for name in names]
+    measured = measure(protocol="quic", link=LINK, quic={"retry": retries}, tls=tls, samples=5)
+    for name, retry in itertools.product(names, retries):
+        assert (
+            measured.fastest("handshake_ms", suite=name, retry=retry) // RTT_MS == SUITES[name][1 + retry]
+        ), name
+    return measured
+
+
 @pytest.fixture(scope="module")
 def loss_free(measure):
-    tls = [{"name": name, **keys} for name, (keys, *_) in SUITES.items()]
-    return measure(protocol="quic", link=LINK, quic={"retry": [False, True]}, tls=tls, samples=5)
+    return measure_suites(measure, ["hybrid", "ML-DSA-44"])
 
 
-@pytest.mark.parametrize("name", SUITES)
-def test_loss_free_round_trips(loss_free, name):
-    found = [loss_free.fastest("handshake_ms", suite=name, retry=retry) // RTT_MS for retry in (False, True)]
-    assert found == list(SUITES[name][1:])
+@pytest.mark.exhaustive
+def test_loss_free_round_trips_of_large_flights(measure):
+    assert_model_agrees(measure_suites(measure, ["Frodo-640", "Frodo-1344", "14 kB", "34 kB"]))
 
 
 def assert_model_agrees(measured):
@@ -84,7 +95,7 @@ def test_the_manifest_and_the_report_name_the_patches_and_the_limit(loss_free):
     page = (loss_free.directory / "report.html").read_text()
     assert all(path.stem in page for path in (ROOT / "native/patches").glob("ng*"))
     assert "For ML-DSA-44, the amplification limit costs 1 round trip" in page
-    assert "For 14 kB, the amplification" not in page
+    assert "For hybrid, the amplification" not in page
 
 
 def test_datagrams_that_a_socket_drops_fail_the_check(toolchain):

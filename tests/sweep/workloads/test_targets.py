@@ -117,6 +117,7 @@ def across_namespaces(toolchain, measure, write_experiment, tmp_path_factory):
 
 
 @pytest.mark.namespaces
+@pytest.mark.exhaustive
 def test_the_rtt_that_was_seen_is_recorded(across_namespaces):
     summary = across_namespaces.run.summary().sort_values("rtt_seen_ms")
     assert summary["target"].nunique() == 2

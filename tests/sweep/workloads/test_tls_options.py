@@ -109,6 +109,7 @@ def test_the_users_openssl_settings_have_no_effect(options, measure, tmp_path):
         assert steered.only(column) == options.only(column, suite="plain")
 
 
+@pytest.mark.exhaustive
 def test_a_deployed_mldsa_chain_needs_a_larger_initial_window(measure):
     chain = measure(
         link={"rtt": f"{RTT_MS}ms"},
