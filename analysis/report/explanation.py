@@ -34,7 +34,7 @@ def explain(pair: Pair, q: float) -> Explanation:
         return _explain(slow, quick, q, "The cause")
     name, share_pct = slow.tail(q)[0]
     at = slow.link_names.index(name)
-    opening = f"On {name}, which has {share_pct:.0f} % of the attempts that slow, the cause"
+    opening = f"{share_pct:.0f} % of the attempts that take so long are on {name}, where the cause"
     # What is the tail of all users is some way into that link's own.
     own_q = 100 - (100 - q) * share_pct / (slow.links[at].cell.link.weight_pct or 100)
     return _explain(slow.links[at], quick.links[at], min(q, max(1, round(own_q, 1))), opening)
@@ -47,7 +47,7 @@ def _explain(slow: Result, quick: Result, q: float, opening: str) -> Explanation
     found = split(Pair(clean[0], clean[1]))
     if found and found.sum_ms >= whole_ms / 2 > 0:
         causes, rest = _causes(found), found.sum_ms < 0.8 * whole_ms
-        sentence = f"{opening}, by the flight model, is {', and '.join(causes)}"
+        sentence = f"{opening} is {', and '.join(causes)}, by the flight model"
         sentence += f"; the rest is {'loss' if is_lossy else 'unexplained'}." if rest else "."
         return Explanation(sentence, next((text for word, text in _ADVICE.items() if word in causes[0]), ""))
     stalled = [side.stalled_share().value for side in (slow, quick)]

@@ -9,17 +9,18 @@ from pqtestbed.analysis.report.table import Entry, Table
 # In points: the narrowest column of the usual two-column styles, and the space between the table's own.
 _COLUMN, _GAP = 226, 6
 _NARROWEST_NAME, _WIDEST_NAME = 44, 110
-_SCRIPT_SCALE = 0.86
+_MOST_STACKED_ROWS = 26
+_SCRIPT_SCALE = 0.94
 _ESCAPES = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "–": "--"},
-    **{"±": r"$\pm$", "†": r"\dag{}"},
+    **{"±": r"$\pm$", "†": r"\dag{}", "∞": r"$\infty$"},
 }
 _BREAK = r"\allowbreak{}"
 # graphicx, if the document has it, shrinks what is still too wide.
 _TEMPLATE = r"""%% Needs \usepackage{booktabs}. \input it within a table.
-\begingroup\footnotesize\setlength{\tabcolsep}{%(gap)gpt}\renewcommand{\arraystretch}{1.15}%%
+\begingroup\footnotesize\setlength{\tabcolsep}{%(gap)gpt}\renewcommand{\arraystretch}{1.1}%%
 \sbox0{\begin{tabular}{@{}%(columns)s@{}}
 \toprule
 %(head)s
@@ -28,7 +29,7 @@ _TEMPLATE = r"""%% Needs \usepackage{booktabs}. \input it within a table.
 \bottomrule
 \end{tabular}}%%
 \ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi
-\noindent\usebox0\par\smallskip
+\smallskip\noindent\hbox to\linewidth{\hfil\usebox0\hfil}\par\smallskip
 \noindent\parbox{\linewidth}{\scriptsize\raggedright %(notes)s}\par
 \endgroup
 """
@@ -42,29 +43,42 @@ def latex(table: Table) -> str:
     ]
     columns = [[row[at] for row in table.rows] for at in kept]
     headings = [table.headings[at] for at in kept]
-    widths = [
-        max(*map(_points, heading.split()), *map(_points_of, column))
-        for heading, column in zip(headings, columns, strict=True)
-    ]
+
+    def widths_with(is_stacked: bool) -> list[float]:
+        return [
+            max(*map(_points, heading.split()), _column_points(column, is_stacked))
+            for heading, column in zip(headings, columns, strict=True)
+        ]
+
+    # An interval goes beside its value if there is room, and otherwise under it.
+    is_stacked = sum(widths_with(False)) + _GAP * (len(kept) - 1) > _COLUMN
+    least = sum(
+        min(width, _NARROWEST_NAME) if at < table.keys else width
+        for at, width in enumerate(widths_with(True))
+    )
+    is_crowded = least + _GAP * (len(kept) - 1) > _COLUMN or len(table.rows) > _MOST_STACKED_ROWS
+    notes = [table.caption, *table.notes]
+    # The user's own choice of columns is kept whole.
+    if is_stacked and is_crowded and table.for_paper:
+        columns = [[Entry(each.text) if each.ends else each for each in column] for column in columns]
+        notes = [note.replace(", with 95 % intervals", "") for note in notes]
+    widths = widths_with(is_stacked)
     wrapped = _wrapped_widths(widths, table.keys)
     sides = ["l" if at < table.keys else "r" for at in range(len(kept))]
-    head = [_stacked(heading, wrapped.get(at, widths[at]), sides[at]) for at, heading in enumerate(headings)]
-    body = [
-        [
-            rf"\raggedright {_breakable(str(each))}" if at in wrapped else _entry(each)
-            for at, each in enumerate(row)
-        ]
-        for row in zip(*columns, strict=True)
+    head = [_heading(heading, wrapped.get(at, widths[at]), sides[at]) for at, heading in enumerate(headings)]
+    written = [
+        [rf"\raggedright {_breakable(str(each))}" for each in column]
+        if at in wrapped
+        else _column(column, is_stacked)
+        for at, column in enumerate(columns)
     ]
-    has_ends = any(each.ends for column in columns for each in column)
-    notes = [table.caption, *table.notes, "Small figures are an interval's ends." * has_ends]
     return _TEMPLATE % {
         "gap": _GAP / 2,
         "columns": "".join(
             f"p{{{wrapped[at]:.0f}pt}}" if at in wrapped else side for at, side in enumerate(sides)
         ),
         "head": _row(head),
-        "body": "\n".join(map(_row, body)),
+        "body": "\n".join(map(_row, zip(*written, strict=True))),
         "notes": " ".join(_breakable(note.removesuffix(".") + ".") for note in notes if note),
     }
 
@@ -83,21 +97,39 @@ def _wrapped_widths(widths: Sequence[float], keys: int) -> dict[int, float]:
     return {at: _NARROWEST_NAME + spare * (widths[at] - _NARROWEST_NAME) for at in names}
 
 
-def _stacked(heading: str, points: float, side: str) -> str:
+def _heading(heading: str, points: float, side: str) -> str:
     lines = [heading]
     for characters in range(len(heading), 0, -1):
         if max(map(_points, lines)) > points:
             lines = textwrap.wrap(heading, characters, break_long_words=False)
-    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}" + r"\\".join(map(_escaped, lines)) + r"\end{tabular}"
+    return _lines(list(map(_escaped, lines)), "b", side)
 
 
-def _entry(each: Entry) -> str:
-    text = _escaped(each.text if each.ends else str(each))
-    text = re.sub(r"(^|(?<=\())-(?=\d)", "$-$", text)
-    if not each.ends:
-        return text
-    low, high = (end.replace("∞", r"\infty").replace(",", "{,}") for end in each.ends)
-    return rf"{text}$\,^{{{high}}}_{{{low}}}$"
+def _column(column: Sequence[Entry], is_stacked: bool) -> list[str]:
+    written, points = [], _interval_points(column)
+    for each in column:
+        value, interval = (
+            _signed(_escaped(text)) for text in (each.text if each.ends else str(each), _interval(each))
+        )
+        if is_stacked and interval:
+            written.append(_lines([value, rf"\scriptsize {interval}"], "t", "r"))
+        elif points and not is_stacked:
+            written.append(rf"{value}\makebox[{points + _GAP:.0f}pt][r]{{\scriptsize {interval}}}")
+        else:
+            written.append(value)
+    return written
+
+
+def _interval(each: Entry) -> str:
+    return f"[{', '.join(each.ends)}]" if each.ends else ""
+
+
+def _lines(lines: Sequence[str], anchor: str, side: str) -> str:
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + r"\\[-2pt]".join(lines) + r"\end{tabular}"
+
+
+def _signed(text: str) -> str:
+    return re.sub(r"(?<!\w)-(?=\d|\$\\infty)", "$-$", text)
 
 
 def _row(entries: Sequence[str]) -> str:
@@ -116,10 +148,16 @@ def _escaped(text: str) -> str:
     return "".join(_ESCAPES.get(character, character) for character in text)
 
 
-def _points_of(each: Entry) -> float:
-    if each.ends:
-        return _points(each.text) + 2 + _SCRIPT_SCALE * max(map(_points, each.ends))
-    return _points(str(each))
+def _column_points(column: Sequence[Entry], is_stacked: bool) -> float:
+    values, intervals = (
+        max(_points(each.text if each.ends else str(each)) for each in column),
+        _interval_points(column),
+    )
+    return max(values, intervals) if is_stacked or not intervals else values + intervals + _GAP
+
+
+def _interval_points(column: Sequence[Entry]) -> float:
+    return _SCRIPT_SCALE * max(_points(_interval(each)) for each in column)
 
 
 def _points(text: str) -> float:

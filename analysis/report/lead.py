@@ -101,7 +101,7 @@ class Lead:
             for each in self._large
         ]
         headings = ["this", "against", "is largest for", "at the", "difference (ms)", "difference (%)"]
-        notes = ["With 95 % intervals, and ranked by their nearer ends.", *table.step_note(rows)]
+        notes = ["Ranked by the least that is shown, with 95 % intervals.", *table.step_note(rows)]
         return Table("", headings, rows, 4, notes, headings[:-1]) if rows else None
 
     def others(self) -> list[str]:
@@ -180,14 +180,15 @@ class Lead:
             }
             savings = [
                 f"{best.pair.result.columns['label']}"
+                + " saves most"
                 + f" over {wording.entry('protocol', protocol)}" * (len(over) > 1)
                 + f", {_amount(best)}"
                 for protocol, each in reversed(over.items())
                 if (best := best_remedy(others, each, q, ["label"]))
             ]
             if savings:
-                opening = f"In place of {slow.columns['label']}, the suite that is shown to save most is"
-                found.append(("", f"{opening} {'; and '.join(savings)}."))
+                opening = f"In place of {slow.columns['label']}, as far as is shown,"
+                found.append(("", f"{opening} {'; '.join(savings)}."))
         return found
 
     def _nothing_matters(self) -> str:

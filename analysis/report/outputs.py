@@ -31,7 +31,10 @@ def write_outputs(run_dir: Path) -> None:
 def print_summary(run_dir: Path) -> None:
     run = StoredRun(run_dir)
     results = labelled(run.results)
-    if timed := [result for result in results if result.cell.workload.kind != "throughput"]:
+    everyone = populations(results)
+    timed = [result for result in results if result.cell.workload.kind != "throughput"]
+    # A few cells out of many would only distract from the users' own table.
+    if timed and not (everyone and len(timed) > _CLOSING_ROWS):
         shown = _thinned(timed)
         names = axes.find_axes(timed)
         only_suites = set(names) <= set(axes.SUITE_COLUMNS)
@@ -39,7 +42,7 @@ def print_summary(run_dir: Path) -> None:
         if len(shown) < len(timed):
             print(f"These are {len(shown)} of {len(timed):,} cells.")
         print(*map(wording.printable, findings.retries(timed)), "", sep="\n")
-    if everyone := populations(results):
+    if everyone:
         print(
             users.overview(everyone[:_CLOSING_ROWS], results[0].statistics.percentiles, False).text(),
             end="\n\n",

@@ -15,7 +15,7 @@ from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.summary import summarise
 from pqtestbed.errors import InputError
 
-_POOLED_NOTE = "Pooled: n is a cell's own attempts, and its figures are as precise as from the effective n."
+_POOLED_NOTE = "Pooled: a cell's figures also rest on the attempts at other loss rates."
 _ENDS = {
     "handshake_ms": "the end of the handshake",
     "tls_ms": "the end of the handshake",

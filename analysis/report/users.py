@@ -32,7 +32,9 @@ def overview(found: Sequence[Population], percentiles: Sequence[float], interval
         )
     first = found[0]
     links = zip(first.link_names, first.links, strict=True)
-    shares = ", ".join(f"{wording.printable(name)} {link.cell.link.weight_pct:g} %" for name, link in links)
+    shares = "; ".join(
+        f"{link.cell.link.weight_pct:g} % on {wording.printable(name)}" for name, link in links
+    )
     note = "The link behind a percentile has the largest share of the attempts that take so long or longer."
     names = axes.find_axes(found) or ["label"]
     for_paper = list(map(tables.percentile_heading, percentiles))

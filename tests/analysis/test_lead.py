@@ -76,7 +76,7 @@ def test_all_users_come_first_and_a_label_shows_what_overrides_a_profile(tmp_pat
     ]
     sentences = lead_of(as_modelled(tmp_path, {"link": links, "tls": TWO_SETTINGS["tls"]})).sentences()
     assert sentences[0].startswith("For all users, ML-DSA takes")
-    assert sentences[1].startswith("On 3g, MTU 1,400 B, which has 100 %")
+    assert sentences[1].startswith("100 % of the attempts that take so long are on 3g, MTU 1,400 B, where")
     assert "than with lte, 1 % loss," in sentences[-1]
 
 

@@ -14,6 +14,10 @@ from support import pqtestbed
 from support.synthetic import SUITES, cell, grid, store, sweep, throughput
 
 from pqtestbed import InputError, load
+from pqtestbed.analysis.report.latex import latex
+from pqtestbed.analysis.report.tables import overview
+from pqtestbed.analysis.stats.labels import labelled
+from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.model import Workload
 
 NAME = "Frodo & co: 100 % #1, in a name that is far too long for a column"
@@ -143,6 +147,13 @@ def test_the_tables_fit_one_column_of_two(paper):
     text = (paper / "tables/cells.tex").read_text()
     assert r"\toprule" in text and "p99" in text and "p95" not in text
     assert b"/MediaBox [ 0 0 237.6 " in (paper / "plots/percentiles.pdf").read_bytes()
+
+
+def test_so_does_one_with_many_rows_and_percentiles(run, tmp_path):
+    (tmp_path / "tables").mkdir()
+    table = overview(labelled(StoredRun(run.path).results), percentiles=[50, 95, 99])
+    (tmp_path / "tables/cells.tex").write_text(latex(table))
+    assert len(table.rows) == 24 and complaints_of_latex(tmp_path, ["cells"]) == []
 
 
 def test_in_csv_numbers_are_numbers(paper):

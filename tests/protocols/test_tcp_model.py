@@ -77,7 +77,7 @@ def test_every_output_names_the_model_and_the_window_that_binds(tmp_path, monkey
     assert "a model's" in found.text() and found.text().count("the receive window binds") == 1
     assert pqtestbed("report", tmp_path).returncode == 0
     page = (tmp_path / "report.html").read_text()
-    assert "by the flight model, is 1 extra round trip" in page and "packets down (model)" in page
+    assert "The cause is 1 extra round trip" in page and "packets down (model)" in page
     assert "By the flight model the receive window binds" in page and "+1 <small>(bound)" in page
     narrow, wide = (panel.texts[-1].get_text() for panel in load(tmp_path).plot("flights").axes[:2])
     assert narrow == "model: 2 round trips" and wide.startswith("model: 3 round trips\nthe receive window")
