@@ -3,7 +3,7 @@
 import sys
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from pqtestbed.store.times import Rows, draws_of, rows_of, times_of, unfinished_
 Times = NDArray[np.float64]
 
 COUNTS = ("bytes_sent", "bytes_received", "segments_sent")
+_JOINED_ROWS = 60_000
 _NUMBERED = ("lane", "recording")
 # Each part numbers its own.
 _NUMBERS_PER_PART = 1 << 32
@@ -115,7 +116,7 @@ def gather(
     found: dict[str, dict[str | None, Gathered]] = {name: {} for name in cells}
     strays, first_numbers = 0, {part["id"]: at * _NUMBERS_PER_PART for at, part in enumerate(parts)}
     # Whole files are read, so that damage to any column leaves the file out here as it does in an export.
-    for table in read_tables(run_dir, damaged):
+    for table in _joined(read_tables(run_dir, damaged)):
         numbers = rows_of(table)
         valid = pc.equal(table["valid"], pa.scalar(True)).fill_null(False).to_numpy()
         keys = table.select(["cell", "backend", "part"]).to_pandas(
@@ -139,6 +140,18 @@ def gather(
     if strays:
         damaged.append(f"{run_dir}: {strays} samples belong to no cell of the manifest, and are left out")
     return found
+
+
+def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """A file has a few rows of every cell, and each cell of each table takes time however few."""
+    waiting: list[pa.Table] = []
+    for table in tables:
+        waiting.append(table)
+        if sum(map(len, waiting)) >= _JOINED_ROWS:
+            yield pa.concat_tables(waiting)
+            waiting = []
+    if waiting:
+        yield pa.concat_tables(waiting)
 
 
 def announce(damaged: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Estimates with their intervals: as lines over an axis, or as a dot plot where there is none."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -200,9 +201,13 @@ def _draw_dots(panel: Axes, whole: View, part: View, measure: Measure) -> None:
 
 
 def _fit(panel: Axes, which: str, whole: View, part: View, measure: Measure) -> tuple[float, float]:
-    """If one panel of a row needs a logarithmic axis, all get one."""
-    log = any(scales.needs_log(_extent(each, measure)) for each in whole.panels())
-    return scales.fit_axis(panel, which, _extent(part, measure), signed=measure.signed, log=log)
+    """Panels share a scale unless that would flatten one. If one needs a logarithmic axis, all get one."""
+    extents = [extent for each in whole.panels() if (extent := _extent(each, measure))]
+    log, joined = any(map(scales.needs_log, extents)), list(itertools.chain(*extents))
+    is_shared = all(max(each) - min(each) >= (max(joined) - min(joined)) / 2 for each in extents)
+    return scales.fit_axis(
+        panel, which, joined if is_shared else _extent(part, measure), signed=measure.signed, log=log
+    )
 
 
 def _extent(view: View, measure: Measure) -> list[float]:

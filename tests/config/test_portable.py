@@ -1,11 +1,13 @@
 """The experiment.yaml of a run's folder."""
 
+import json
 import shutil
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from support import ROOT
+from support.site_chains import make_site
 
 from pqtestbed.config import load_experiment
 from pqtestbed.config.portable import save_experiment
@@ -46,6 +48,13 @@ def test_a_private_key_is_never_copied(tmp_path, content):
     saved(tmp_path, "server: {command: serve --key=secret}", {"secret": content})
     assert [path.name for path in (tmp_path / "run").iterdir()] == ["experiment.yaml"]
     assert "home/secret', which was not copied" in (tmp_path / "run/experiment.yaml").read_text()
+
+
+def test_a_served_chain_is_copied_and_its_key_stays_where_it_is(tmp_path):
+    files = make_site().files(tmp_path / "site")
+    experiment, _ = saved(tmp_path, json.dumps({"tls": {"certificate": files}}), {})
+    assert {path.name for path in (tmp_path / "run/files").iterdir()} == {"chain.pem", "ca.pem"}
+    assert load_experiment(tmp_path / "run/experiment.yaml").cells == experiment.cells
 
 
 def test_a_file_of_the_users_own_is_not_replaced(tmp_path):
