@@ -23,7 +23,7 @@ from pqtestbed.store.times import Rows, draws_of, rows_of, times_of, unfinished_
 Times = NDArray[np.float64]
 
 COUNTS = ("bytes_sent", "bytes_received", "segments_sent")
-_JOINED_ROWS = 60_000
+_JOINED_ROWS = 30_000
 _NUMBERED = ("lane", "recording")
 # Each part numbers its own.
 _NUMBERS_PER_PART = 1 << 32

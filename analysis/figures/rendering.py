@@ -25,6 +25,9 @@ class Rendered(NamedTuple):
 
 
 def render_all(pages: Sequence[Page]) -> list[Rendered]:
+    if multiprocessing.current_process().daemon:
+        # A worker of the user's own pool may start no others.
+        return list(map(_rendered, pages))
     workers = min(_MOST_WORKERS, len(os.sched_getaffinity(0)))
     # The threads that Python warns of are pyarrow's, which are idle, and which no worker needs.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -44,9 +47,13 @@ def _begin(pages: Sequence[Page]) -> None:
 
 
 def _render(number: int) -> Rendered:
+    return _rendered(_pages[number])
+
+
+def _rendered(page: Page) -> Rendered:
     # A figure is a web of cycles, some 20 MB that would otherwise wait for the collector.
     gc.collect()
-    figure = _pages[number].draw()
+    figure = page.draw()
     return Rendered({suffix: render(figure, suffix) for suffix in _FORMATS}, figure.get_figwidth())
 
 

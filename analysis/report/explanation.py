@@ -33,6 +33,8 @@ def explain(pair: Pair, q: float) -> Explanation:
     if not (isinstance(slow, Population) and isinstance(quick, Population)):
         return _explain(slow, quick, q, "The cause")
     name, share_pct = slow.tail(q)[0]
+    if slow.link_names != quick.link_names:
+        return Explanation("")
     at = slow.link_names.index(name)
     opening = f"{share_pct:.0f} % of the attempts that take so long are on {name}, where the cause"
     # What is the tail of all users is some way into that link's own.
@@ -61,6 +63,10 @@ def _explain(slow: Result, quick: Result, q: float, opening: str) -> Explanation
                 f"{sentence}, since it has {more:,} packets to lose against {fewer:,}.", "fewer bytes"
             )
         return Explanation(f"{sentence}.")
+    if slow.cell.workload.load_pct:
+        return Explanation(
+            f"{opening} is waiting for a server that is {slow.cell.workload.load_pct:g} % busy."
+        )
     if found:
         return Explanation(
             f"{opening} is not known: the flight model gives {wording.milliseconds(found.sum_ms)}."

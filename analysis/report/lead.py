@@ -11,7 +11,15 @@ from pqtestbed.analysis.report.table import Entry, Table
 from pqtestbed.analysis.stats import axes, comparison
 from pqtestbed.analysis.stats.agreement import agreement
 from pqtestbed.analysis.stats.comparison import Baseline, Pair
-from pqtestbed.analysis.stats.effects import SMALL_MS, SMALL_PCT, Effect, best_remedy, effects, neighbours
+from pqtestbed.analysis.stats.effects import (
+    CONDITIONS,
+    SMALL_MS,
+    SMALL_PCT,
+    Effect,
+    best_remedy,
+    effects,
+    neighbours,
+)
 from pqtestbed.analysis.stats.population import Population
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.steps import find_steps
@@ -165,9 +173,7 @@ class Lead:
         slow, q = first.pair.result, first.q
         peers: Sequence[Result] = self._everyone if isinstance(slow, Population) else self._timed
         names = self._axes[isinstance(slow, Population)]
-        settings = [
-            name for name in axes.settings_among(names) if name not in (*axes.LINK_COLUMNS, first.axis)
-        ]
+        settings = [name for name in axes.settings_among(names) if name not in (*CONDITIONS, first.axis)]
         found = []
         if best := best_remedy(peers, slow, q, settings):
             ours, theirs = self._sides(best.pair)
@@ -192,13 +198,13 @@ class Lead:
         return found
 
     def _nothing_matters(self) -> str:
-        opening, largest = "No difference is shown to be large enough to matter", self._effects[0]
-        if not largest.difference.shown:
-            return f"{opening}."
+        opening = "No difference is shown to be large enough to matter"
+        largest = max(self._effects, key=lambda each: abs(each.difference.ms.value))
         ours, theirs = self._sides(largest.pair)
         ms, pct = largest.difference.ms, wording.number(largest.difference.pct.value, signed=True)
         return (
-            f"{opening}: the clearest is {ours} against {theirs}, {wording.change(ms, 'ms')} or {pct} %, "
+            f"{opening}: the largest estimate is {ours} against {theirs}, "
+            f"{wording.change(ms, 'ms')} or {pct} %, "
             f"at the {wording.percentile_name(largest.q)}{self._where(largest.pair)}."
         )
 

@@ -16,7 +16,7 @@ _CLEARLY_LARGER = 1.1
 # Among so many comparisons, chance alone would show one.
 _MANY = 20
 _LONGEST_MS = 1e9
-_CONDITIONS = (*axes.LINK_COLUMNS, "target", "size_bytes", "load_pct")
+CONDITIONS = (*axes.LINK_COLUMNS, "target", "size_bytes", "load_pct")
 
 
 class Effect(NamedTuple):
@@ -34,7 +34,7 @@ class Effect(NamedTuple):
     @property
     def is_choice(self) -> bool:
         """Whether it is up to whoever runs the service, as the users' networks are not."""
-        return self.axis not in _CONDITIONS
+        return self.axis not in CONDITIONS
 
 
 def effects(
@@ -47,6 +47,8 @@ def effects(
         found = [each for each in found if not each.is_choice] + list(
             _effects(everyone, for_all, percentiles)
         )
+    # Such as published percentiles, which have no intervals.
+    found = [each for each in found if not each.difference.caveat]
     return sorted(found, key=lambda each: (each.size != "matters", -_at_least_ms(each.difference)))
 
 
@@ -56,7 +58,9 @@ def best_remedy(results: Sequence[Result], slow: Result, q: float, along: Sequen
     quicker = [(axis, pair) for axis, pair in pairs if _gap_ms(pair, q) > 0 > _rise_ms(pair, q)]
     if not quicker:
         return None
-    axis, pair = min(quicker, key=lambda each: _rise_ms(each[1], q))
+    most_ms = min(_rise_ms(pair, q) for _, pair in quicker)
+    # A window of 40 is no better advice than one of 20 that saves as much.
+    axis, pair = next(each for each in quicker if _rise_ms(each[1], q) <= most_ms + SMALL_MS)
     return Effect(axis, pair, q, "matters") if _matters(pair.difference(q)) else None
 
 

@@ -10,7 +10,7 @@ from support import ROOT
 from support.site_chains import make_site
 
 from pqtestbed.config import load_experiment
-from pqtestbed.config.portable import save_experiment
+from pqtestbed.config.portable import PortableExperiment
 
 KEY = ec.generate_private_key(ec.SECP256R1())
 PEM, DER = (
@@ -25,7 +25,7 @@ def saved(tmp_path, text, files):
         (path := tmp_path / "home" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     experiment, said = load_experiment(tmp_path / "home/mine.yaml"), []
-    save_experiment(experiment, 7, tmp_path / "run", said.append)
+    PortableExperiment(experiment).save(7, tmp_path / "run", said.append)
     return experiment, said
 
 

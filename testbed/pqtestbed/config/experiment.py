@@ -30,9 +30,9 @@ def load_experiment(source: str | Path | Mapping[str, Any], *, serving: bool = F
     With `serving`, a target's bundle or ca need not exist.
     """
     if isinstance(source, Mapping):
-        return _read(from_python(source), "experiment", Path.cwd(), serving)
+        return _read(from_python(source), None, serving)
     path = find_experiment(source)
-    return _read(read_yaml(path), path.stem, path.absolute().parent, serving)
+    return _read(read_yaml(path), path.absolute(), serving)
 
 
 def read_schemes(source: str | Path) -> Any:
@@ -70,7 +70,8 @@ def directory_name(name: str) -> str:
     return f"{kept or 'run'}-{hashlib.sha256(name.encode(errors='backslashreplace')).hexdigest()[:8]}"
 
 
-def _read(root: Node, default_name: str, directory: Path, serving: bool) -> Experiment:
+def _read(root: Node, file: Path | None, serving: bool) -> Experiment:
+    default_name, directory = (file.stem, file.parent) if file else ("experiment", Path.cwd())
     if root.keys is None:
         raise root.error("an experiment is lines of `key: value`; `pqtestbed new` writes one to start from")
     found = read_keys(root, _TOP_LEVEL)
@@ -89,7 +90,7 @@ def _read(root: Node, default_name: str, directory: Path, serving: bool) -> Expe
         providers=providers,
         cells=make_cells(found, Context(directory, bool(providers), serving)),
         source=to_python(root),
-        directory=directory,
+        file=file,
     )
     for reason in filter(None, (cell.why_not_timed(experiment.metric) for cell in experiment.cells)):
         raise found["metric"][0].error(f"metric: {reason}")

@@ -32,44 +32,40 @@ class _Copy(NamedTuple):
     is_program: bool
 
 
-def save_experiment(experiment: Experiment, seed: int, run_dir: Path, say: Callable[[str], None]) -> None:
-    path = run_dir / _NAME
-    is_ours = path.is_file() and path.read_bytes().startswith(_HEADER.encode())
-    if run_dir.resolve() == experiment.directory.resolve() and path.exists():
-        return
-    packer = _Packer(experiment.directory)
-    source = {"name": experiment.name, "seed": seed} | {
-        name: packer.section(name, value)
-        for name, value in experiment.source.items()
-        if fold(name) not in ("name", "seed")
-    }
-    files = {
-        **packer.copies,
-        Path(_NAME): _Copy((_HEADER + "".join(packer.notes) + to_yaml(source)).encode(), False),
-    }
-    changed = {name: copy for name, copy in files.items() if not _holds(run_dir / name, copy.content)}
-    if not is_ours and (taken := [name for name in changed if os.path.lexists(run_dir / name)]):
-        say(f"note: {run_dir / taken[0]} is not ours to replace, so the experiment is only in the manifest")
-        return
-    for name, copy in changed.items():
-        write_atomically(run_dir / name, copy.content)
-        if copy.is_program:
-            (run_dir / name).chmod(0o755)
+class PortableExperiment:
+    """It reads the files at once, since they may be edited while the run goes on."""
 
+    def __init__(self, experiment: Experiment) -> None:
+        self._name, self._file_read = experiment.name, experiment.file
+        self._directory = experiment.file.parent if experiment.file else Path.cwd()
+        self._copies: dict[Path, _Copy] = {}
+        self._notes: dict[str, None] = {}
+        kept = {
+            name: value for name, value in experiment.source.items() if fold(name) not in ("name", "seed")
+        }
+        self._source = {name: self._section(name, value) for name, value in kept.items()}
 
-class _Packer:
-    """Rewrites an experiment's paths, and gathers the `copies` that these then lead to."""
+    def save(self, seed: int, run_dir: Path, say: Callable[[str], None]) -> None:
+        path = run_dir / _NAME
+        if self._file_read and path.resolve() == self._file_read.resolve():
+            return
+        text = _HEADER + "".join(self._notes) + to_yaml({"name": self._name, "seed": seed, **self._source})
+        files = {**self._copies, Path(_NAME): _Copy(text.encode(), False)}
+        changed = {name: copy for name, copy in files.items() if not _holds(run_dir / name, copy.content)}
+        is_ours = path.is_file() and path.read_bytes().startswith(_HEADER.encode())
+        if not is_ours and (taken := [name for name in changed if os.path.lexists(run_dir / name)]):
+            say(f"note: {run_dir / taken[0]} is not ours to replace; the experiment is only in the manifest")
+            return
+        for name, copy in changed.items():
+            write_atomically(run_dir / name, copy.content)
+            if copy.is_program:
+                (run_dir / name).chmod(0o755)
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self.copies: dict[Path, _Copy] = {}
-        self.notes: dict[str, None] = {}
-
-    def section(self, name: str, value: Any) -> Any:
+    def _section(self, name: str, value: Any) -> Any:
         if fold(name) == "providers":
             return self._value(LISTS["providers"], value)
         if isinstance(value, list):
-            return [self.section(name, each) for each in value]
+            return [self._section(name, each) for each in value]
         if fold(name) not in SECTIONS or not isinstance(value, dict):
             return value
         keys = {fold(key.name): key for key in SECTIONS[fold(name)].keys.values()}
@@ -95,13 +91,15 @@ class _Packer:
         path = Path(os.path.realpath(self._directory / Path(text).expanduser()))
         content = b"" if is_key else path.read_bytes()
         content = _PEM_KEY.sub(b"", content) if holds_chain else content
-        if is_key or (not content.startswith(b"\x7fELF") and _has_private_key(path, content)):
+        if is_key or _has_private_key(path, content):
             self._left_out(path)
             return str(path)
         # Labels show the file's own name, so namesakes get a folder each.
-        names = (Path(_FOLDER, str(number or ""), path.name) for number in range(len(self.copies) + 1))
-        name = next(each for each in names if self.copies.get(each, _Copy(content, False)).content == content)
-        self.copies[name] = _Copy(content, False)
+        names = (Path(_FOLDER, str(number or ""), path.name) for number in range(len(self._copies) + 1))
+        name = next(
+            each for each in names if self._copies.get(each, _Copy(content, False)).content == content
+        )
+        self._copies[name] = _Copy(content, False)
         return str(name)
 
     def _files_of_command(self, command: str) -> None:
@@ -113,13 +111,16 @@ class _Packer:
             ):
                 self._left_out(path)
             else:
-                self.copies[name] = _Copy(content, os.access(path, os.X_OK))
+                self._copies[name] = _Copy(content, os.access(path, os.X_OK))
 
     def _left_out(self, path: Path) -> None:
-        self.notes[f"# It also needs {str(path)!a}, which was not copied.\n"] = None
+        self._notes[f"# It also needs {str(path)!a}, which was not copied.\n"] = None
 
 
 def _has_private_key(path: Path, content: bytes) -> bool:
+    if content.startswith(b"\x7fELF"):
+        # Any program that reads keys has their labels.
+        return bool(re.search(rb"PRIVATE KEY-----\s+[A-Za-z0-9+/]{40}", content))
     # Without the zeros, UTF-16 reads as ASCII.
     if b"PRIVATE KEY" in content.replace(b"\0", b"") or path.suffix.lower() in _KEY_STORES:
         return True

@@ -77,8 +77,8 @@ class Experiment:
     cells: tuple[Cell, ...]
     # As the user wrote it, in plain JSON values.
     source: dict[str, Any]
-    # Where the paths in that start.
-    directory: Path = field(default=Path(), compare=False)
+    # Its paths start here. Those of a dict start at the working directory.
+    file: Path | None = field(default=None, compare=False)
 
     @property
     def statistics(self) -> Statistics:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from pqtestbed.config.portable import save_experiment
+from pqtestbed.config.portable import PortableExperiment
 from pqtestbed.errors import Error
 from pqtestbed.model import NS_PER_S, Cell, Experiment, RequestedBackend
 from pqtestbed.pooling.families import why_direct
@@ -29,6 +29,7 @@ def run_experiment(
 ) -> bool:
     """Give whether every cell ended well. The manifest has the reason for any that did not."""
     host = host or Host()
+    portable = PortableExperiment(experiment)
     kernel = None if scheduler else host.kernel
     with Progress() as progress, RunDirectory(run_dir, experiment, kernel, progress.say) as directory:
 
@@ -62,7 +63,7 @@ def run_experiment(
 
         def conclude() -> None:
             directory.end_measuring()
-            save_experiment(experiment, directory.manifest["seed"], run_dir, progress.say)
+            portable.save(directory.manifest["seed"], run_dir, progress.say)
 
         cells = directory.unfinished()
         _announce(cells, experiment, directory, progress)
