@@ -1,4 +1,4 @@
-"""Which cell is held against which, and what is claimed."""
+"""Which cell is compared with which, and what is claimed."""
 
 import math
 from dataclasses import replace

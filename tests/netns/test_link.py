@@ -1,6 +1,6 @@
 """Each impairment, by its measured effect. tests/vm runs this file again on netem.
 
-Noise only ever adds delay, so lower bounds are tight, and upper bounds are held against the best of many.
+Noise only ever adds delay, so lower bounds are tight, and upper bounds apply to the best of many.
 """
 
 import socket
