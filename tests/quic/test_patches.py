@@ -12,7 +12,7 @@ TWIN = {"like": str(ROOT / "experiments/typical-chain.pem"), "sig": "mldsa44", "
 SCHEMES = {
     "mysig": {"kind": "sig", "public_key": 32, "signature": 60_000, "sign": 0, "verify": 0},
     "mykem": {"kind": "kex", "public_key": 30_000, "ciphertext": 32}
-    | {"keygen": 0, "encapsulate": "10ms", "decapsulate": 0},
+    | {"keygen": 0, "encapsulate": 0, "decapsulate": 0},
 }
 
 
@@ -67,10 +67,14 @@ def sends_a_plain_hello(change):
 
 
 def waits_for_compute(change):
-    """Other work can hold the server up for longer, so the best of three counts."""
-    cell = cell_of(schemes=SCHEMES, tls={"kex": "mykem"}, quic={"initcwnd": 40})
-    # The hello takes 27 datagrams, and the Finished one.
-    return any(connect(cell, relay=Relay(0.04), change=change).segments_sent <= 28 for _ in range(3))
+    """The last of the hello's 27 datagrams goes unanswered. Other work only adds to the wait for it."""
+    cell, waits_s = cell_of(schemes=SCHEMES, tls={"kex": "mykem"}, quic={"initcwnd": 40}), []
+    for _ in range(3):
+        relay = Relay(0.04, lambda each: each.is_upwards and each.number == 26)
+        connect(cell, relay=relay, change=change)
+        sent = relay.sent_by("client")
+        waits_s.append(sent[27].at_s - sent[0].at_s)
+    return min(waits_s) > 0.04 + 0.02
 
 
 CHECKS = {
