@@ -26,7 +26,7 @@ def check_tcp_stack(client: Namespace, server: Namespace) -> Check:
     connections = _read_counters(client, "/proc/net/snmp", "Tcp:")["ActiveOpens"]
     counters = {end.name: _read_counters(end, "/proc/net/netstat", "TcpExt:") for end in (client, server)}
     all_well = "no listen overflow, SYN cookie, TIME_WAIT overflow or shortage of memory"
-    remedy = "start fewer connections a second"
+    remedy = "start fewer connections a second, or give a server of your own a longer listen backlog"
     return _judge("TCP stacks", counters, _TCP_SHORTAGES, connections, all_well, remedy)
 
 

@@ -21,8 +21,11 @@ pytestmark = pytest.mark.namespaces
 RTT_MS = 40
 CURL = 'curl -fsS --cacert "$PQTESTBED_CA" "https://$PQTESTBED_HOST:$PQTESTBED_PORT/$PQTESTBED_SIZE"'
 S_SERVER = 'openssl s_server -quiet -www -port $PQTESTBED_PORT -cert "$PQTESTBED_CHAIN" -key "$PQTESTBED_KEY"'
-# Without an interpreter of the tests' own, which another user may be unable to read.
-ECHO = 'busybox nc -ll -p $PQTESTBED_PORT -e busybox echo "$PQTESTBED_KEX"'
+# Another user may be unable to read the tests' own Python, and nc's listen queue overflows in a sweep.
+ECHO = (
+    "perl -MIO::Socket::INET -le '$s = IO::Socket::INET->new(LocalPort => $ENV{PQTESTBED_PORT},"
+    " Listen => 1024); while ($c = $s->accept) { print $c $ENV{PQTESTBED_KEX}; close $c }'"
+)
 ASK = 'bash -c \'read -r said </dev/tcp/$PQTESTBED_HOST/$PQTESTBED_PORT && [ "$said" = "$PQTESTBED_KEX" ]\''
 NOBODY = 65534
 
