@@ -177,7 +177,7 @@ def test_several_runs_are_compared_and_keep_their_own_reports(tmp_path):
     store(tmp_path / "new", {cell(rtt_ms=31.2): np.full(100, 65.0)}, name="today")
     done = pqtestbed("report", tmp_path / "old", tmp_path / "new")
     assert done.stdout == f"{tmp_path}/old/comparison/report.html\n"
-    assert "+1.50 (no interval)" in page_of(tmp_path / "old" / "comparison").text
+    assert "+1.50† (no interval)" in page_of(tmp_path / "old" / "comparison").text
     assert "RTT 31.2 ms" in (tmp_path / "old/comparison/tables/cells.md").read_text()
     refused = pqtestbed("report", tmp_path / "old", tmp_path / "new", "--out", tmp_path / "new")
     assert refused.returncode == 2
