@@ -33,12 +33,12 @@ def draw_chart(timings: Timings, image_format: str) -> bytes:
     )
     for (times, sizes), (kind, group) in zip(panels, groups.items(), strict=True):
         medians = {name: [_median_us(timed, name) for timed in group] for name in _OPERATIONS[kind]}
-        _draw_dots(times, medians, f"{_TITLES[kind]}: median time (µs)")
+        _draw_dots(times, medians, f"{_TITLES[kind]}: median time (µs, log scale)")
         lengths: dict[str, Sequence[float | None]] = {
             "public key": [timed.public_key_bytes for timed in group],
             _OUTPUTS[kind]: [timed.output_bytes for timed in group],
         }
-        _draw_dots(sizes, lengths, "Size (bytes)")
+        _draw_dots(sizes, lengths, "Size (bytes, log scale)")
         for axes, row in itertools.product((times, sizes), range(0, len(group), 2)):
             axes.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
         times.set_yticks(range(len(group)), [timed.name for timed in group], parse_math=False)

@@ -43,7 +43,8 @@ def run_slice(
             testbed.watch()
         log.samples.store_if_due()
         if not scheduler.is_starting:
-            log.show(f"waiting for the last {scheduler.open_attempts:,} attempts")
+            left = scheduler.open_attempts
+            log.show(f"waiting for the last {left:,} attempts" if left else "checking the last samples")
             return
         log.show(f"measuring at {scheduler.pacer.rate_per_s:.0f} starts/s")
         if renew:
