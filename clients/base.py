@@ -68,6 +68,11 @@ class Sample(NamedTuple):
         return self.total_ns - self.started_ns if self.outcome == "ok" else math.inf
 
     @property
+    def tls_started_ns(self) -> int:
+        """QUIC has no handshake before TLS's."""
+        return self.tcp_ns or self.started_ns
+
+    @property
     def failure(self) -> str:
         return f"{self.outcome} ({self.detail})" if self.detail else self.outcome
 

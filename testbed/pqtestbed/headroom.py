@@ -130,7 +130,7 @@ def _padded(exchange: Exchange, more_bytes: int, setup: Setup) -> Exchange:
 
 def _times_ns(trial: Trial) -> list[int]:
     """With their CPU time, which can overlap a wait and so can't be taken off."""
-    return [sample.handshake_ns - (sample.tcp_ns or sample.started_ns) for sample, _, _ in trial.used]
+    return [sample.handshake_ns - sample.tls_started_ns for sample, _, _ in trial.used]
 
 
 def _guess(cell: Cell, plain: Trial) -> int | None:

@@ -73,4 +73,4 @@ def _time_ms(sample: Sample, column: str, page_bytes: int | None) -> float:
     is_late = page_bytes is not None and sample.outcome in ("timeout", "truncated", "unfinished")
     if not (end_ns and (sample.outcome == "ok" or is_late)):
         return math.inf
-    return (end_ns - (sample.tcp_ns if column == "tls_ms" else sample.started_ns)) / NS_PER_MS
+    return (end_ns - (sample.tls_started_ns if column == "tls_ms" else sample.started_ns)) / NS_PER_MS
