@@ -83,16 +83,16 @@ class Network:
 
     def check_rates(self, cells: Sequence[rate.Traffic], tolerance_ns: int) -> list[Check]:
         """Measure whether each cell's link moves its bytes in the right time, before there is traffic."""
-        speedometers: dict[tuple[Link, Tcp], Callable[[], float]] = {}
+        transfer_timers: dict[tuple[Link, Tcp], Callable[[], float]] = {}
 
         def top_speeds(links: set[Link]) -> dict[Link, float]:
             paths = {link: top_speed.free_path(link) for link in links}
-            for path in set(paths.values()) - set(speedometers):
+            for path in set(paths.values()) - set(transfer_timers):
                 # A network of its own, so that a flood counts against none of this one's checks.
                 spare = spares.enter_context(Network(self._toolchain, [path], self.backend, self._seed))
-                speedometer = top_speed.speedometer(spare.client, spare.server, spare.lanes[0])
-                speedometers[path] = spares.enter_context(speedometer)
-            speeds = {path: speedometers[path]() for path in set(paths.values())}
+                transfer_timer = top_speed.transfer_timer(spare.client, spare.server, spare.lanes[0])
+                transfer_timers[path] = spares.enter_context(transfer_timer)
+            speeds = {path: transfer_timers[path]() for path in set(paths.values())}
             return {link: speeds[path] for link, path in paths.items()}
 
         with contextlib.ExitStack() as spares:

@@ -27,7 +27,7 @@ from pqtestbed.store.manifest import Check
 # A connection may be off by the tolerance, or by this share of its least possible time if that is more.
 _HARMLESS_SHARE = 0.05
 _LEAST_ROUNDS = 3
-_PATIENCE_S = 4
+_TIMEOUT_S = 4
 _ROUND_SLACK_NS = 20 * NS_PER_MS
 _TRAIN_NS = 20 * NS_PER_MS
 _SHORTEST_TRAIN, _LONGEST_TRAIN = 4, 32
@@ -145,7 +145,7 @@ def check_rates(
     trains: dict[tuple[Link, Direction], _Train] = {}
     transfers = [_transfers(cell, trains) for cell in cells]
     sent: list[_Train] = []
-    doubtful, deadline, rounds = transfers, time.monotonic() + _PATIENCE_S, 0
+    doubtful, deadline, rounds = transfers, time.monotonic() + _TIMEOUT_S, 0
     with open_prober(client, server, lambda number, _, ns: sent[number].arrivals_ns.append(ns)) as prober:
         while doubtful and (rounds < _LEAST_ROUNDS or time.monotonic() < deadline):
             each_way = [transfer for both in doubtful for transfer in both]

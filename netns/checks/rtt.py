@@ -18,7 +18,7 @@ from pqtestbed.store.manifest import Check
 LATE_NS = 500_000
 _EARLY_NS = 20_000
 _LEAST_ROUNDS = 8
-_PATIENCE_S = 4
+_TIMEOUT_S = 4
 _ROUND_SLACK_NS = 20 * NS_PER_MS
 _LONGEST_VOLLEY = 32
 _IMPLAUSIBLE = 1e-7
@@ -95,7 +95,7 @@ def check_rtt(
 
     with open_prober(client, server, note) as prober:
         _probe_unsettled(prober, legs)
-        deadline, rounds = time.monotonic() + _PATIENCE_S, 1
+        deadline, rounds = time.monotonic() + _TIMEOUT_S, 1
         while not all(leg.is_settled for leg in legs) and (
             rounds < _LEAST_ROUNDS or time.monotonic() < deadline
         ):

@@ -14,7 +14,7 @@ from pqtestbed.netns.namespaces.handles import Namespace
 # Enough delay that a back end times each packet, as on a real lane, and too little for a window to bind.
 _RTT_NS = 200_000
 _PACKETS = 2000
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 def free_path(link: Link) -> tuple[Link, Tcp]:
@@ -23,7 +23,7 @@ def free_path(link: Link) -> tuple[Link, Tcp]:
 
 
 @contextlib.contextmanager
-def speedometer(client: Namespace, server: Namespace, lane: Lane) -> Iterator[Callable[[], float]]:
+def transfer_timer(client: Namespace, server: Namespace, lane: Lane) -> Iterator[Callable[[], float]]:
     """Gives a function that times one transfer, in bits a second with their headers."""
     data = bytes(_PACKETS * (lane.link.mtu - TCP_IP_HEADER_BYTES))
     bits = 8 * _PACKETS * (lane.link.mtu + ETHERNET_HEADER_BYTES)
@@ -46,11 +46,11 @@ def speedometer(client: Namespace, server: Namespace, lane: Lane) -> Iterator[Ca
         ):
             listener.bind((lane.server_address, 0))
             listener.listen()
-            listener.settimeout(_PATIENCE_S)
-            receiver.settimeout(_PATIENCE_S)
+            listener.settimeout(_TIMEOUT_S)
+            receiver.settimeout(_TIMEOUT_S)
             receiver.connect(listener.getsockname())
             with listener.accept()[0] as sender:
-                sender.settimeout(_PATIENCE_S)
+                sender.settimeout(_TIMEOUT_S)
                 sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 # The first transfer opens the windows.
                 measure()

@@ -54,8 +54,8 @@ class Namespaces:
                 raise HostError(_BLOCKED.format(reason=_reason(error))) from None
             self.rootless = greeting["rootless"]
             for index, name in enumerate(self._names):
-                door = f"/proc/{self._holder.pid}/fd/{greeting['doors'][index]}"
-                self._members[name] = Namespace(self, name, index, self._descriptors[index], door)
+                entry_path = f"/proc/{self._holder.pid}/fd/{greeting['entries'][index]}"
+                self._members[name] = Namespace(self, name, index, self._descriptors[index], entry_path)
             self._undo = undo.pop_all()
         return self
 
@@ -110,18 +110,18 @@ class Namespaces:
 
 
 class Namespace:
-    def __init__(self, owner: Namespaces, name: str, index: int, descriptor: int, door: str) -> None:
+    def __init__(self, owner: Namespaces, name: str, index: int, descriptor: int, entry_path: str) -> None:
         self.name = name
         self.descriptor = descriptor
         self.inode = os.fstat(descriptor).st_ino
         self._owner = owner
         self._index = index
-        self._door = door
+        self._entry_path = entry_path
 
     def wrap(self, argv: Sequence[str | Path]) -> list[str]:
         """A command that becomes `argv` in here. It and all that it starts end with the network."""
         assert self._owner.enter_program is not None
-        return [str(self._owner.enter_program), self._door, str(self.inode), *map(str, argv)]
+        return [str(self._owner.enter_program), self._entry_path, str(self.inode), *map(str, argv)]
 
     def open_socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
         """A socket in here. Close it: it keeps the namespace alive."""

@@ -26,12 +26,12 @@ LONGEST_REQUEST = 65536
 _CLONE_NEWUSER = 0x10000000
 _CLONE_NEWNET = 0x40000000
 _PR_SET_NAME = 15
-_KILL_PATIENCE_S = 10
+_KILL_TIMEOUT_S = 10
 
 
 def end_processes_in(namespaces: Sequence[int]) -> None:
     """Kill all other processes in the namespaces with these descriptors, and those they fork meanwhile."""
-    deadline = time.monotonic() + _KILL_PATIENCE_S
+    deadline = time.monotonic() + _KILL_TIMEOUT_S
     while (pids := _processes_in(namespaces)) and time.monotonic() < deadline:
         for pid in pids:
             with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -127,14 +127,14 @@ def main() -> None:
     except OSError as error:
         _reply(channel, {"number": 0, "errno": error.errno, "what": error.filename or "unshare"})
         return
-    doors = [os.dup(namespace) for namespace in namespaces]
+    entries = [os.dup(namespace) for namespace in namespaces]
     try:
-        _reply(channel, {"number": 0, "doors": doors, "rootless": rootless}, namespaces)
+        _reply(channel, {"number": 0, "entries": entries, "rootless": rootless}, namespaces)
         _serve(channel, parent, namespaces)
     finally:
         # pqtestbed-enter comes in by these. Shut first, they let nobody in behind the search.
-        for door in doors:
-            os.close(door)
+        for entry in entries:
+            os.close(entry)
         end_processes_in(namespaces)
 
 

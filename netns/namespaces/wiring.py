@@ -38,7 +38,7 @@ LOOPBACK = 1
 _RT_TABLE_MAIN = 254
 _RTPROT_STATIC = 4
 _RTN_UNICAST = 1
-_CARRIER_PATIENCE_S = 30
+_CARRIER_TIMEOUT_S = 30
 _LINK_FLAGS = struct.Struct("20xiI")
 
 
@@ -115,7 +115,7 @@ class Wiring:
 
     def wait_for_carrier(self) -> None:
         """A veth drops what it is given until a kernel worker has seen its carrier."""
-        deadline = time.monotonic() + _CARRIER_PATIENCE_S
+        deadline = time.monotonic() + _CARRIER_TIMEOUT_S
         for netlink in self.netlinks:
             while True:
                 links = netlink.dump(RTM_GETLINK, message(ifinfmsg), doing="list interfaces")
@@ -123,7 +123,7 @@ class Wiring:
                 if all(flags & IFF_RUNNING for index, flags in states if index != LOOPBACK):
                     break
                 if time.monotonic() > deadline:
-                    raise HostError(f"the veth pairs got no carrier within {_CARRIER_PATIENCE_S} s")
+                    raise HostError(f"the veth pairs got no carrier within {_CARRIER_TIMEOUT_S} s")
                 time.sleep(0.005)
 
     def refused_packets(self) -> int:

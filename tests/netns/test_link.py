@@ -269,7 +269,7 @@ def test_the_rtt_check_measures_every_kind_of_lane(toolchain):
 
 
 def test_the_checks_fail_on_a_link_that_is_not_as_described(toolchain, monkeypatch):
-    monkeypatch.setattr("pqtestbed.netns.checks.rtt._PATIENCE_S", 0)
+    monkeypatch.setattr("pqtestbed.netns.checks.rtt._TIMEOUT_S", 0)
     with network(toolchain, lossy(10, rtt_ns=20 * MS), Link(rtt_ns=20 * MS), lossy(100)) as net:
         datagrams(net, net.lanes[0], 2000)
         for claimed in (0, 5, 20):

@@ -30,7 +30,7 @@ def check(net, bytes_down, lanes=None, tolerance_ns=MS):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(rate, "_PATIENCE_S", 0)
+    monkeypatch.setattr(rate, "_TIMEOUT_S", 0)
 
 
 def test_true_links_pass_whatever_else_they_do(toolchain):
@@ -75,12 +75,12 @@ def test_a_lane_too_slow_to_time_has_not_passed(toolchain, impatient):
 
 
 def test_small_flights_need_no_top_speed_and_one_round_of_probes(toolchain, monkeypatch):
-    monkeypatch.delattr(top_speed, "speedometer")
+    monkeypatch.delattr(top_speed, "transfer_timer")
     links = [at(GBIT, rtt_ms) for rtt_ms in range(20, 120)]
     with network(toolchain, *links, Link(), at(100 * GBIT), at(50 * KBIT)) as net:
         started = time.monotonic()
         assert all(found["passed"] for found in check(net, 10_000))
-        assert time.monotonic() - started < rate._PATIENCE_S
+        assert time.monotonic() - started < rate._TIMEOUT_S
 
 
 @pytest.mark.skipif(BACKEND != "userspace", reason="netem has no process to stop")
