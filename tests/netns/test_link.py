@@ -59,9 +59,10 @@ def test_loss_in_each_direction_is_as_asked_and_as_counted(toolchain, unit):
 
 
 def test_a_tenth_of_a_percent_is_not_rounded_away(toolchain):
-    count = 25_000
+    # A batch fits the link's ring of 8,192 frames, which fills while the link's core is held up.
+    count, batch = 25_000, 5000
     with network(toolchain, lossy(0.1)) as net:
-        lost = count - len(datagrams(net, net.lanes[0], count))
+        lost = count - sum(len(datagrams(net, net.lanes[0], batch)) for _ in range(count // batch))
     assert within_binomial_bounds(lost, count, 0.001)
     assert not within_binomial_bounds(0, count, 0.001)
 
