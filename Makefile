@@ -27,7 +27,8 @@ sweep: .venv/installed
 	@$(BIN)/pqtestbed run "$$EXPERIMENT"
 
 # Two at a time, and then those that need the machine to themselves. Status 5 means that none was chosen.
-run_tests = $(PYTEST) -m '$(1) not (quiet or vm)' -n 2 --dist loadfile $(ARGS); first=$$?; \
+run_tests = $(PYTEST) -m '$(1) not (quiet or vm)' -n 2 --dist loadfile --no-loadscope-reorder $(ARGS); \
+	first=$$?; \
 	$(PYTEST) -m '$(1) (quiet or vm)' $(ARGS); second=$$?; \
 	$(HAND_BACK); case $$first$$second in 00|05|50) ;; *) exit 1;; esac
 

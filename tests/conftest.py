@@ -15,6 +15,12 @@ def toolchain():
     return toolchain.ensure()
 
 
+def pytest_collection_modifyitems(items):
+    """Files that time packets go last: by then all is built, and no test beside them keeps a core busy."""
+    timed = {item.path for item in items if item.get_closest_marker("namespaces")}
+    items.sort(key=lambda item: item.path in timed)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("namespaces") and not _can_make_namespaces():
         reason = "missing privilege: needs root or user namespaces"
