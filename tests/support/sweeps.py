@@ -13,6 +13,11 @@ from support.loopback import eventually
 # Wide enough for a busy machine. Only a disturbance that a test makes itself goes beyond it.
 # `tolerance=None` leaves the product's default.
 LOOSE = {"tolerance": "20ms"}
+# For the tests of workloads, which are about what is measured: a busy machine must not make a cell invalid.
+WORKLOAD_TOLERANCE_MS = 100
+# The watchdog lets pauses of up to three tolerances pass, and one pause can meet all of a few samples.
+# So round trips can be counted from times only if each is at least that long.
+COUNTABLE_RTT_MS = 3 * WORKLOAD_TOLERANCE_MS
 
 
 class Sweep:

@@ -10,7 +10,8 @@ from pqtestbed.toolchain import Toolchain
 
 pytestmark = pytest.mark.namespaces
 
-RTT_MS = 60
+# Well above the 60 ms for which the machine may pause unnoticed, so that only a drop can add one.
+RTT_MS = 150
 
 
 @pytest.fixture(scope="module", params=["live", pytest.param("replay", marks=pytest.mark.exhaustive)])
@@ -23,7 +24,7 @@ def sweep(
         tls={"kex": "P-256"},
         mode=request.param,
         samples=100,
-        timeout="600ms",
+        timeout="900ms",
     )
     sweep.run()
     return sweep

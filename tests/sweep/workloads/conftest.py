@@ -7,11 +7,9 @@ from pathlib import Path
 
 import pytest
 from support import pqtestbed
+from support.sweeps import WORKLOAD_TOLERANCE_MS
 
 from pqtestbed import load
-
-# These tests are about what is measured. A busy machine must not make their cells invalid.
-TOLERANCE = "100ms"
 
 
 @dataclass
@@ -56,7 +54,7 @@ class Measured:
 def write_experiment(tmp_path_factory):
     def write(**experiment):
         path = tmp_path_factory.mktemp("workload") / "experiment.yaml"
-        path.write_text(json.dumps({"tolerance": TOLERANCE, **experiment}, indent=1))
+        path.write_text(json.dumps({"tolerance": f"{WORKLOAD_TOLERANCE_MS}ms", **experiment}, indent=1))
         return path
 
     return write

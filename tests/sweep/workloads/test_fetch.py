@@ -4,10 +4,11 @@ import functools
 
 import pytest
 from support import pqtestbed
+from support.sweeps import COUNTABLE_RTT_MS
 
 pytestmark = pytest.mark.namespaces
 
-RTT_MS = 100
+RTT_MS = COUNTABLE_RTT_MS
 SMALL, LARGE = [1, 1000, 30_000], 10_000_000
 SIZES = [*SMALL, pytest.param(LARGE, marks=pytest.mark.exhaustive)]
 MODES = ["live", "replay"]

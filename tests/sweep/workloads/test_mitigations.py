@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import ROOT, pqtestbed
-from support.sweeps import Sweep
+from support.sweeps import COUNTABLE_RTT_MS, Sweep
 
 from pqtestbed import load
 from pqtestbed.analysis.stats.stored_run import StoredRun
@@ -12,7 +12,7 @@ from pqtestbed.protocols import protocol_of
 
 pytestmark = pytest.mark.namespaces
 
-RTT_MS = 80
+RTT_MS = COUNTABLE_RTT_MS
 SCHEMES = {
     "mysig": {"kind": "sig", "public_key": 1000, "signature": [2000, 8000], "sign": "1ms", "verify": 0},
     "mykem": {"kind": "kex", "public_key": 800, "ciphertext": 700}
@@ -95,7 +95,7 @@ def test_early_data_survives_loss(measure):
                 ("X25519MLKEM768+mldsa44", {"tls": {"mtc": "standalone"}}),
             )
         ),
-        # Other work would double its time to sign, which is as long as a round trip.
+        # Other work would double its time to sign, which could pass for a round trip.
         pytest.param("X25519MLKEM768+slhdsasha2128f", {}, marks=[pytest.mark.exhaustive, pytest.mark.quiet]),
     ],
 )
@@ -108,11 +108,11 @@ def test_headroom_is_where_the_step_is(measure, suite, keys):
     found, tls = json.loads(done.stdout), dict(zip(("kex", "sig"), suite.split("+"), strict=True))
     own = keys.get("tls", {}).get("padding", 0)
     paddings = [own, own + found["bytes"] - 40, own + found["bytes"] + 40]
-    sections = {"link": {"rtt": "150ms"} | keys.get("link", {}), "tls": tls | keys.get("tls", {})}
+    sections = {"link": {"rtt": f"{RTT_MS}ms"} | keys.get("link", {}), "tls": tls | keys.get("tls", {})}
     sections["tls"]["padding"] = paddings
     run = measure(**keys | sections, samples=8)
     plain, *others = (run.fastest("handshake_ms", padding_bytes=size) for size in paddings)
-    assert (found["format"], [round((time - plain) / 150) for time in others]) == (1, [0, 1])
+    assert (found["format"], [round((time - plain) / RTT_MS) for time in others]) == (1, [0, 1])
 
 
 def test_headroom_says_why_it_has_no_figure():

@@ -8,6 +8,7 @@ import sys
 import pytest
 from support import PQTESTBED, ROOT, await_ready, counts, pqtestbed
 from support.loopback import LOOPBACK, free_ports
+from support.sweeps import COUNTABLE_RTT_MS
 
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.config import load_experiment
@@ -21,7 +22,8 @@ from pqtestbed.toolchain import conda
 
 pytestmark = pytest.mark.namespaces
 
-RTT_MS = 100
+RTT_MS = COUNTABLE_RTT_MS
+MODEL_ERROR_MS = 25
 LINK = {"rtt": f"{RTT_MS}ms"}
 BOTH = ["tls", "quic"]
 # Round trips without Retry, and with it.
@@ -41,7 +43,7 @@ def measure_suites(measure, names):
     """Each must take its round trips."""
     retries = [False, True]
     tls = [{"name": name, **SUITES[name][0]} for name in names]
-    measured = measure(protocol="quic", link=LINK, quic={"retry": retries}, tls=tls, samples=5)
+    measured = measure(protocol="quic", link=LINK, quic={"retry": retries}, tls=tls, samples=20)
     for name, retry in itertools.product(names, retries):
         assert (
             measured.fastest("handshake_ms", suite=name, retry=retry) // RTT_MS == SUITES[name][1 + retry]
@@ -73,7 +75,7 @@ def assert_model_agrees(measured):
             for each in (last, larger)
         )
         fastest_ms = measured.fastest(result.time_column, cell=result.cell.id)
-        assert least_ms - RTT_MS / 4 < fastest_ms < most_ms + RTT_MS / 4, result.cell
+        assert least_ms - MODEL_ERROR_MS < fastest_ms < most_ms + MODEL_ERROR_MS, result.cell
 
 
 def test_the_flight_model_agrees(loss_free):

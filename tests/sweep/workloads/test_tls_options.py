@@ -3,10 +3,11 @@
 import os
 
 import pytest
+from support.sweeps import COUNTABLE_RTT_MS
 
 pytestmark = pytest.mark.namespaces
 
-RTT_MS = 100
+RTT_MS = COUNTABLE_RTT_MS
 MLDSA44_SIGNATURE, MLDSA44_KEY = 2420, 1312
 SUITES = {
     "plain": {},
