@@ -58,6 +58,7 @@ def test_intervals_cover_where_a_small_link_decides_p99(name):
     assert min(populations.coverage(populations.POPULATIONS[name], runs=25, count=300).values()) >= 0.84
 
 
+@pytest.mark.exhaustive
 def test_python_the_export_and_the_report_agree(tmp_path):
     run = load(run_of(tmp_path / "run"))
     frame = run.population()

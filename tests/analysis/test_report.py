@@ -184,6 +184,7 @@ def test_several_runs_are_compared_and_keep_their_own_reports(tmp_path):
     assert not list(tmp_path.glob("*/report.html"))
 
 
+@pytest.mark.exhaustive
 def test_the_flags_choose_the_cells_and_the_baseline(tmp_path):
     store(tmp_path / "run", sweep(grid(["a", "b"], losses_pct=[0]), 30))
     flags = [

@@ -123,14 +123,8 @@ def false_claims_pct(loss_pct, sizes):
 
 
 # At 15.9 % loss the median of four packets sits on a step, and at 1.27 % the p95 does.
-@pytest.mark.parametrize(
-    ("loss_pct", "sizes"),
-    [
-        (15.9, (500, 500)),
-        pytest.param(1.27, (500, 500), marks=pytest.mark.exhaustive),
-        pytest.param(6.9, (4500, 300), marks=pytest.mark.exhaustive),
-    ],
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("loss_pct", "sizes"), [(15.9, (500, 500)), (1.27, (500, 500)), (6.9, (4500, 300))])
 def test_a_staircase_seldom_differs_from_itself(loss_pct, sizes):
     claims = false_claims_pct(loss_pct, sizes)
     print(claims)

@@ -39,6 +39,7 @@ def stepped(size):
     return 201 + 100 * (size > 14_000) + 100 * (size > 43_000)
 
 
+@pytest.mark.exhaustive
 def test_the_report_finds_the_steps_and_names_them(tmp_path):
     page = report_of(stored(tmp_path, {"sig": ["any", "mldsa44"]}, stepped))
     assert page.count("round trip more") == 2

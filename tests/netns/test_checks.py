@@ -165,6 +165,7 @@ def test_many_cores_share_the_lanes_among_link_programs(toolchain, monkeypatch):
             assert os.sched_getaffinity(link_program(net).pid) == {cpu}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.namespaces
 def test_four_thousand_lanes_need_one_neighbour(toolchain):
     with userspace(toolchain, *[lossy(10, rtt_ns=20 * MS)] * 4000) as net:

@@ -65,6 +65,7 @@ def test_a_rate_that_binds_is_not_blamed_on_the_receive_window():
     assert not window_binds(slow, recording(300, 100_000, 0))
 
 
+@pytest.mark.exhaustive
 def test_every_output_names_the_model_and_the_window_that_binds(tmp_path, monkeypatch):
     monkeypatch.setitem(SUITES, "p256_frodo640aes", (9900, 80_000, 1.0))
     cells = [cell(kex, rtt_ms=100, tcp=Tcp(initcwnd=100)) for kex in ("P-256", "p256_frodo640aes")]

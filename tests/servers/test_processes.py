@@ -116,6 +116,7 @@ def test_it_holds_more_silent_clients_than_nginx_would_by_default(serve, connect
         assert select.select(clients, [], [], 0)[0] == []
 
 
+@pytest.mark.exhaustive
 def test_a_silent_client_is_dropped_only_after_its_own_timeout(serve):
     _, site = serve(PLAIN, idle_timeout_s=0.5)
     started = time.monotonic()

@@ -114,6 +114,7 @@ def test_a_pause_of_all_its_processes_is_voided(tmp_path):
     assert sweep.manifest["parts"][0]["settings"]["shifts"][0]["pauses"] >= 1
 
 
+@pytest.mark.exhaustive
 def test_replay_is_labelled_and_checked_against_live(tmp_path):
     link = {"rtt": f"{RTT_MS}ms", "loss": ["0%", "5%"]}
     sweep = Sweep(

@@ -42,10 +42,9 @@ WIDE = [
 NARROW = [({"initcwnd": 100}, 2), ({"initcwnd": 100, "initrwnd": 15}, 3)]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.namespaces
-@pytest.mark.parametrize(
-    ("padding", "round_trips"), [("60kB", WIDE), pytest.param("20kB", NARROW, marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.parametrize(("padding", "round_trips"), [("60kB", WIDE), ("20kB", NARROW)])
 def test_each_end_has_its_own_window_and_the_model_knows_it(tmp_path, padding, round_trips):
     tls, tcp = {"kex": "frodo640aes", "padding": padding}, [tcp for tcp, _ in round_trips]
     (sweep := Sweep(tmp_path, link={"rtt": f"{RTT_MS}ms"}, tls=tls, tcp=tcp, samples=5)).run()

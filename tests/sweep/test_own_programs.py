@@ -176,6 +176,7 @@ def test_under_sudo_commands_are_the_callers_and_see_only_their_namespace(tmp_pa
         assert version == sweep.manifest["parts"][0]["versions"]["openssl"]
 
 
+@pytest.mark.exhaustive
 def test_an_ordinary_user_runs_commands_too(tmp_path):
     need_user_namespaces()
     sweep = sweep_of(tmp_path, samples=2, server={"command": ECHO}, client={"command": ASK})

@@ -133,7 +133,7 @@ def test_a_download_that_stalls_or_fails_is_tried_again_and_says_so(fetch, mirro
     assert "trying again (2 of 3)" in said and "trying again (3 of 3)" in said
 
 
-@pytest.mark.parametrize("trouble", ["silent", "other"])
+@pytest.mark.parametrize("trouble", [pytest.param("silent", marks=pytest.mark.exhaustive), "other"])
 def test_a_mirror_that_never_serves_it_is_given_up_and_leaves_nothing(fetch, mirror, trouble):
     mirror.troubles = [trouble] * 100
     with pytest.raises(HostError, match=r"try 3 of 3.*name a mirror in PQTESTBED_\w+_MIRROR"):
@@ -141,6 +141,7 @@ def test_a_mirror_that_never_serves_it_is_given_up_and_leaves_nothing(fetch, mir
     assert [path.name for path in cache.root().iterdir()] == ["locks"]
 
 
+@pytest.mark.exhaustive
 def test_a_download_that_is_only_slow_is_left_to_finish(fetch, mirror, capsys):
     mirror.troubles = ["slow"]
     assert fetch().is_file() and not mirror.troubles

@@ -47,6 +47,7 @@ def test_nor_in_any_other_scheme(build, tmp_path, compiler):
     assert valgrind_report(build, tmp_path / "log", "avx2", SCHEMES, compiler) == ""
 
 
+@EXHAUSTIVE
 def test_valgrind_catches_planted_leaks(build, tmp_path):
     faults = ("branch on rejection", "address from noise")
     report = valgrind_report(build, tmp_path / "log", "portable", ["eFrodoKEM-640-AES"], faults=faults)

@@ -38,7 +38,9 @@ def test_a_small_stack_is_enough_and_is_left_clean(command, check, backend):
     output_of(*command("hygiene", backend), check, *SMALL, LWE_BACKEND=backend)
 
 
-@pytest.mark.parametrize("options", [(), ("clang", ("-O2",))], ids=["gcc", "clang"])
+@pytest.mark.parametrize(
+    "options", [(), pytest.param(("clang", ("-O2",)), marks=pytest.mark.exhaustive)], ids=["gcc", "clang"]
+)
 def test_the_largest_scheme_fits_a_small_stack_and_leaves_it_clean(build, options):
     for check in ("stack", "registers"):
         output_of(build(*options).program("hygiene"), check, "FrodoKEM-1344-AES", "FrodoKEM-1344-SHAKE")
@@ -49,6 +51,7 @@ def test_registers_are_left_clean(command, backend):
     output_of(*command("hygiene", backend), "registers", *SMALL, LWE_BACKEND=backend)
 
 
+@pytest.mark.exhaustive
 def test_the_wiping_check_catches_a_planted_fault(build):
     done = run(build(faults=("stack not wiped",)).program("hygiene"), "wiping", *SMALL)
     assert done.returncode == 1

@@ -19,7 +19,7 @@ def fetched(measure):
     @functools.cache
     def run(is_large):
         workload = {"kind": "fetch", "size": [f"{size}B" for size in ([LARGE] if is_large else SMALL)]}
-        return measure(link={"rtt": f"{RTT_MS}ms"}, mode=MODES, workload=workload, samples=6, report=True)
+        return measure(link={"rtt": f"{RTT_MS}ms"}, mode=MODES, workload=workload, samples=6, report=is_large)
 
     return run
 
@@ -68,7 +68,7 @@ def test_the_summary_describes_the_last_byte(pages, size, round_trips):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("mode", ["live", pytest.param("replay", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("mode", MODES)
 def test_a_megabyte_on_cable_takes_as_long_as_with_curl(measure, mode):
     ours = measure(
         link="cable",

@@ -89,6 +89,7 @@ def test_samples_have_no_tcp_time_and_have_their_packets(loss_free):
     counts.assert_sums(loss_free.run.samples, loss_free.manifest["parts"][0]["checks"])
 
 
+@pytest.mark.exhaustive
 def test_the_manifest_and_the_report_name_the_patches_and_the_limit(loss_free):
     (part,) = loss_free.manifest["parts"]
     assert {"nginx_quic", "ngtcp2", "nghttp3"} <= part["versions"].keys()

@@ -126,6 +126,7 @@ def test_the_rtt_that_was_seen_is_recorded(across_namespaces):
         assert across_namespaces.fastest("handshake_ms", cell=cell.cell) // rtt_ms == 2
 
 
+@pytest.mark.exhaustive
 @pytest.mark.namespaces
 def test_suites_and_targets_are_interleaved(across_namespaces):
     cells = list(across_namespaces.samples().sort_values("started_s")["cell"])
