@@ -74,14 +74,14 @@ static bool time_algorithm(const char *name, uint64_t duration_ns) {
     return true;
 }
 
-struct census {
+struct provider_count {
     const char *key_type;
     int providers;
 };
 
 static void count_provider(EVP_KEYMGMT *keys, void *argument) {
-    struct census *census = argument;
-    census->providers += EVP_KEYMGMT_is_a(keys, census->key_type);
+    struct provider_count *found = argument;
+    found->providers += EVP_KEYMGMT_is_a(keys, found->key_type);
 }
 
 static bool check_names(char **names) {
@@ -91,9 +91,9 @@ static bool check_names(char **names) {
             complain(*name, "no provider has this algorithm; `pqtestbed algorithms` lists the names");
             return false;
         }
-        struct census census = {algorithm.key_type, 0};
-        EVP_KEYMGMT_do_all_provided(NULL, count_provider, &census);
-        if (census.providers > 1) {
+        struct provider_count found = {algorithm.key_type, 0};
+        EVP_KEYMGMT_do_all_provided(NULL, count_provider, &found);
+        if (found.providers > 1) {
             complain(*name, "two providers clash over this name; time it without one of them");
             return false;
         }

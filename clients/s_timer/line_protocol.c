@@ -109,7 +109,7 @@ static void add_attempt(const struct fields *fields) {
     });
 }
 
-static void obey(char *line) {
+static void run_command(char *line) {
     const char *command = strsep(&line, "\t");
     struct fields fields;
     fields_parse(&fields, line);
@@ -140,7 +140,7 @@ static void read_commands(struct watcher *input) {
         for (char *end; (end = memchr(line, '\n', length - (size_t)(line - buffer))) != NULL;
              line = end + 1) {
             *end = '\0';
-            obey(line);
+            run_command(line);
         }
         length -= (size_t)(line - buffer);
         memmove(buffer, line, length);

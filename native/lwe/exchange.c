@@ -28,12 +28,12 @@ static void add_noise(const lwe_work *work, lwe_shake *stream, uint16_t *words, 
     }
 }
 
-/* Adds noise to work->product and packs it, piece by piece. That lets a passenger hash the start of a message
- * while the noise for the rest of it is being drawn. */
+/* Adds noise to work->product and packs it, piece by piece. That lets a paired hash take in the start of a
+ * message while the noise for the rest of it is being drawn. */
 static void publish(const lwe_work *work, lwe_shake *stream, uint8_t *out) {
     size_t count = NBAR * work->kem->n;
-    lwe_passenger *passenger = stream->passenger;
-    bool follows = passenger && passenger->follows_output;
+    lwe_paired_hash *paired = stream->paired;
+    bool follows = paired && paired->follows_output;
     for (size_t done = 0; done < count; done += PIECE_WORDS) {
         size_t words = count - done < PIECE_WORDS ? count - done : PIECE_WORDS;
         size_t bytes = words / 8 * work->kem->log_q;
@@ -41,7 +41,7 @@ static void publish(const lwe_work *work, lwe_shake *stream, uint8_t *out) {
         lwe_pack(out, work->product + done, words, work->kem->log_q);
         out += bytes;
         if (follows) {
-            passenger->count += bytes;
+            paired->count += bytes;
         }
     }
 }
@@ -56,24 +56,24 @@ static void transpose(uint16_t *restrict wide, const uint16_t *restrict tall, si
 
 /* Appends P to the seed that is already in `pk`, and leaves S transposed in work->secret. */
 void lwe_make_public_key(const lwe_work *work, uint8_t *pk, const uint8_t *noise_seed,
-                         lwe_passenger *passenger) {
+                         lwe_paired_hash *paired) {
     size_t count = NBAR * work->kem->n;
     lwe_shake stream;
     start_noise(work, &stream, KEYGEN_NOISE_TAG, noise_seed);
-    stream.passenger = passenger;
+    stream.paired = paired;
     draw_noise(work, &stream, work->secret, count);
     memset(work->product, 0, unpacked_bytes(work->kem));
     lwe_add_a_s(work, pk);
     publish(work, &stream, pk + LWE_SEED_BYTES);
 }
 
-/* Gives C1, packed, and V. `c1` may be work->scratch. A `passenger` rides on the stream of noise. */
+/* Gives C1, packed, and V. `c1` may be work->scratch. A `paired` hash advances with the stream of noise. */
 void lwe_respond(const lwe_work *work, uint8_t *c1, uint16_t v[SQUARE], const uint8_t *pk,
-                 const uint8_t *noise_seed, lwe_passenger *passenger) {
+                 const uint8_t *noise_seed, lwe_paired_hash *paired) {
     size_t n = work->kem->n, count = NBAR * n;
     lwe_shake stream;
     start_noise(work, &stream, RESPONSE_NOISE_TAG, noise_seed);
-    stream.passenger = passenger;
+    stream.paired = paired;
 
     /* P comes first, while work->product is still free to pass through. */
     lwe_unpack(work->product, pk + LWE_SEED_BYTES, count, work->kem->log_q);

@@ -45,7 +45,7 @@ static void decode(const lwe_kem *kem, uint8_t *u, const uint16_t c2[SQUARE], co
 
 /* The part that encapsulation and decapsulation share. Gives c1, c2 and k. */
 static void encrypt(const lwe_work *work, uint8_t *c1, uint8_t *c2, uint8_t *k, const uint8_t *pk,
-                    const uint8_t *pkh, const uint8_t *u, const uint8_t *salt, lwe_passenger *passenger) {
+                    const uint8_t *pkh, const uint8_t *u, const uint8_t *salt, lwe_paired_hash *paired) {
     const lwe_kem *kem = work->kem;
     uint8_t noise_seed[MAX_NOISE_SEED_BYTES];
     lwe_shake shake;
@@ -58,23 +58,23 @@ static void encrypt(const lwe_work *work, uint8_t *c1, uint8_t *c2, uint8_t *k, 
     lwe_shake_squeeze(&shake, k, key_bytes(kem));
 
     uint16_t v[SQUARE];
-    lwe_respond(work, c1, v, pk, noise_seed, passenger);
+    lwe_respond(work, c1, v, pk, noise_seed, paired);
     add_encoded(kem, v, u);
     lwe_pack(c2, v, SQUARE, kem->log_q);
 }
 
-/* H(message), or H(message || k), in two steps, so that a stream of noise can carry most of it. Only `ready`
+/* H(message), or H(message || k), in two steps, so that most of it can be paired with the noise. Only `ready`
  * bytes of the message exist yet. */
-static void start_digest(const lwe_work *work, lwe_passenger *digest, const uint8_t *message, size_t ready,
+static void start_digest(const lwe_work *work, lwe_paired_hash *digest, const uint8_t *message, size_t ready,
                          size_t total) {
-    *digest = (lwe_passenger){.permute_pair = work->backend->keccak_pair,
-                              .bytes = message,
-                              .count = ready,
-                              .follows_output = ready < total};
+    *digest = (lwe_paired_hash){.permute_pair = work->backend->keccak_pair,
+                                .bytes = message,
+                                .count = ready,
+                                .follows_output = ready < total};
     start_hash(work, &digest->shake);
 }
 
-static void finish_digest(const lwe_work *work, uint8_t *out, lwe_passenger *digest, const uint8_t *end,
+static void finish_digest(const lwe_work *work, uint8_t *out, lwe_paired_hash *digest, const uint8_t *end,
                           const uint8_t *k) {
     lwe_shake_absorb(&digest->shake, digest->bytes, (size_t)(end - digest->bytes));
     if (k) {
@@ -95,7 +95,7 @@ static void keygen(const lwe_work *work, uint8_t *pk, uint8_t *sk, const uint8_t
         hash(work, pk, LWE_SEED_BYTES, z, LWE_SEED_BYTES);
         DECLASSIFY(pk, LWE_SEED_BYTES);
     }
-    lwe_passenger digest;
+    lwe_paired_hash digest;
     start_digest(work, &digest, pk, LWE_SEED_BYTES, pk_bytes);
     lwe_make_public_key(work, pk, noise_seed, &digest);
 
@@ -114,7 +114,7 @@ static void encaps(const lwe_work *work, uint8_t *ct, uint8_t *ss, const uint8_t
     uint8_t *c2 = ct + packed_bytes(kem);
     uint8_t pkh[MAX_KEY_BYTES], k[MAX_KEY_BYTES];
     hash(work, pkh, key_bytes(kem), pk, lwe_public_key_bytes(kem));
-    lwe_passenger digest;
+    lwe_paired_hash digest;
     start_digest(work, &digest, ct, 0, ct_bytes);
     encrypt(work, ct, c2, k, pk, pkh, u, salt, &digest);
     memcpy(c2 + c2_bytes(kem), salt, kem->salt_bytes);
@@ -135,7 +135,7 @@ static void decaps(const lwe_work *work, uint8_t *ss, const uint8_t *ct, const u
     decode(kem, u, c2_entries, w);
 
     uint8_t *c1_again = (uint8_t *)work->scratch, c2_again[2 * SQUARE], k[MAX_KEY_BYTES];
-    lwe_passenger digest;
+    lwe_paired_hash digest;
     start_digest(work, &digest, ct, ct_bytes, ct_bytes);
     encrypt(work, c1_again, c2_again, k, pk, pkh, u, salt, &digest);
 

@@ -21,16 +21,16 @@ static void xor_into(uint8_t *restrict to, const uint8_t *restrict from, size_t 
 }
 
 static void permute(lwe_shake *shake) {
-    lwe_passenger *passenger = shake->passenger;
-    if (!passenger || !passenger->permute_pair || passenger->count < passenger->shake.rate_bytes) {
+    lwe_paired_hash *paired = shake->paired;
+    if (!paired || !paired->permute_pair || paired->count < paired->shake.rate_bytes) {
         shake->permute(shake->state);
         return;
     }
-    size_t block_bytes = passenger->shake.rate_bytes;
-    xor_into((uint8_t *)passenger->shake.state, passenger->bytes, block_bytes);
-    passenger->permute_pair(shake->state, passenger->shake.state);
-    passenger->bytes += block_bytes;
-    passenger->count -= block_bytes;
+    size_t block_bytes = paired->shake.rate_bytes;
+    xor_into((uint8_t *)paired->shake.state, paired->bytes, block_bytes);
+    paired->permute_pair(shake->state, paired->shake.state);
+    paired->bytes += block_bytes;
+    paired->count -= block_bytes;
 }
 
 /* How many of `wanted` bytes the current block takes; moves to the next block if this one is used up. */

@@ -12,19 +12,19 @@ enum { SHAKE_PAD_FIRST = 0x1F, SHAKE_PAD_LAST = 0x80 };
 typedef void lwe_permutation(uint64_t state[KECCAK_LANES]);
 typedef void lwe_pair_permutation(uint64_t first[KECCAK_LANES], uint64_t second[KECCAK_LANES]);
 
-typedef struct lwe_passenger lwe_passenger;
+typedef struct lwe_paired_hash lwe_paired_hash;
 
 typedef struct {
     uint64_t state[KECCAK_LANES];
     lwe_permutation *permute;
     size_t rate_bytes;
     size_t position;
-    lwe_passenger *passenger; /* or NULL */
+    lwe_paired_hash *paired; /* or NULL */
 } lwe_shake;
 
-/* A second, newly started hash that absorbs one block cheaply whenever its carrier permutes. Its owner
+/* A second, newly started hash that absorbs one block cheaply whenever the first one permutes. Its owner
  * absorbs whatever is left over. */
-struct lwe_passenger {
+struct lwe_paired_hash {
     lwe_shake shake;
     lwe_pair_permutation *permute_pair; /* NULL: everything is left over */
     const uint8_t *bytes;

@@ -31,9 +31,9 @@ void lwe_add_s_a(const lwe_work *work, const uint8_t *seed); /* product += S1 * 
 
 /* exchange.c: the approximate agreement on an 8 x 8 matrix that both protocols rest on. */
 void lwe_make_public_key(const lwe_work *work, uint8_t *pk, const uint8_t *noise_seed,
-                         lwe_passenger *passenger);
+                         lwe_paired_hash *paired);
 void lwe_respond(const lwe_work *work, uint8_t *c1, uint16_t v[SQUARE], const uint8_t *pk,
-                 const uint8_t *noise_seed, lwe_passenger *passenger);
+                 const uint8_t *noise_seed, lwe_paired_hash *paired);
 void lwe_approximate(const lwe_work *work, uint16_t w[SQUARE], const uint8_t *c1, const uint8_t *st);
 
 typedef struct {

@@ -29,7 +29,7 @@
 enum {
     LONGEST_FRAME = 16384,
     // How long the rings may go unread while traffic flows.
-    LONGEST_NAP_NS = 1000000,
+    LONGEST_SLEEP_NS = 1000000,
     // Waking costs more than forwarding a frame does. So in dense traffic wake-ups are this far apart, and
     // frames leave in batches, at most this late. The credit keeps a lone flight's frames punctual.
     WAKE_SPACING_NS = 100000,
@@ -49,9 +49,9 @@ struct link {
     struct queue queue;
     struct shared *shared;
     struct draw_ring *draws;
-    int64_t nap_ns;
-    int64_t emptied_ns; // When the rings were last seen empty.
-    int64_t rested_ns;  // No nap ends before this.
+    int64_t sleep_ns;
+    int64_t emptied_ns;   // When the rings were last seen empty.
+    int64_t next_wake_ns; // No sleep ends before this.
 };
 
 static int64_t clock_ns(clockid_t clock) {
@@ -104,7 +104,7 @@ static void set_up(struct link *link) {
         port_open(&link->ports[direction], socket, interface, frame_bytes, direction,
                   &link->shared->overruns);
     }
-    link->nap_ns = LONGEST_NAP_NS;
+    link->sleep_ns = LONGEST_SLEEP_NS;
     for (size_t i = 0; i < lanes; i++) {
         struct shaper *pair = calloc(DIRECTIONS, sizeof *pair);
         if (pair == NULL) {
@@ -114,7 +114,7 @@ static void set_up(struct link *link) {
         for (int direction = UP; direction < DIRECTIONS; direction++) {
             read_shaper(&pair[direction], &link->shared->lanes[i][direction]);
             int64_t least_ns = shaper_least_delay_ns(&pair[direction]);
-            link->nap_ns = least_ns < link->nap_ns ? least_ns : link->nap_ns;
+            link->sleep_ns = least_ns < link->sleep_ns ? least_ns : link->sleep_ns;
         }
     }
 }
@@ -149,7 +149,7 @@ static int receive(struct link *link) {
         while (count < RECEIVE_BATCH && (frame = port_receive(&link->ports[direction], &stamp_ns)) != NULL) {
             count++;
             int64_t arrival_ns = stamp_ns - wall_ns + now_ns;
-            if (arrival_ns < link->emptied_ns - LONGEST_NAP_NS || arrival_ns > now_ns + LONGEST_NAP_NS) {
+            if (arrival_ns < link->emptied_ns - LONGEST_SLEEP_NS || arrival_ns > now_ns + LONGEST_SLEEP_NS) {
                 arrival_ns = clock_ns(CLOCK_MONOTONIC); // Someone has set the wall clock.
             }
             struct shaper *shaper = shaper_of(link, frame);
@@ -201,23 +201,23 @@ static struct timespec as_timespec(int64_t ns) {
     return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
 }
 
-// Counts one more wake-up. Returns whether they come so fast that it must wait for `rested_ns`.
-static bool needs_rest(struct link *link) {
-    if (link->nap_ns < WAKE_SPACING_NS) {
+// Counts one more wake-up. Returns whether they come so fast that it must wait for `next_wake_ns`.
+static bool wakes_too_often(struct link *link) {
+    if (link->sleep_ns < WAKE_SPACING_NS) {
         return false; // A lane with next to no delay has none to hide the wait in.
     }
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     int64_t oldest_ns = now_ns - WAKE_CREDIT_NS;
-    link->rested_ns = (link->rested_ns > oldest_ns ? link->rested_ns : oldest_ns) + WAKE_SPACING_NS;
-    return link->rested_ns > now_ns;
+    link->next_wake_ns = (link->next_wake_ns > oldest_ns ? link->next_wake_ns : oldest_ns) + WAKE_SPACING_NS;
+    return link->next_wake_ns > now_ns;
 }
 
-// Sleeps through arrivals. They are stamped by the kernel, and none can be due before the nap ends.
-static void nap(const struct link *link) {
+// Arrivals are stamped by the kernel, and none can be due before the sleep ends.
+static void sleep_through_arrivals(const struct link *link) {
     int64_t next_ns = queue_next_ns(&link->queue);
-    int64_t end_ns = link->emptied_ns + link->nap_ns;
+    int64_t end_ns = link->emptied_ns + link->sleep_ns;
     end_ns = next_ns < end_ns ? next_ns : end_ns;
-    struct timespec until = as_timespec(end_ns > link->rested_ns ? end_ns : link->rested_ns);
+    struct timespec until = as_timespec(end_ns > link->next_wake_ns ? end_ns : link->next_wake_ns);
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
 
@@ -228,7 +228,7 @@ static bool watch(const struct link *link) {
                                {link->ports[DOWN].socket, POLLIN, 0}};
     // The kernel lets ppoll overshoot by a thousandth of its timeout, so a long wait stops short.
     int64_t left_ns = queue_next_ns(&link->queue) - clock_ns(CLOCK_MONOTONIC);
-    left_ns -= left_ns > LONGEST_NAP_NS ? left_ns / 128 : 0;
+    left_ns -= left_ns > LONGEST_SLEEP_NS ? left_ns / 128 : 0;
     struct timespec timeout = as_timespec(left_ns > 0 ? left_ns : 0);
     if (ppoll(watched, 3, link->queue.count > 0 ? &timeout : NULL, NULL) < 0 && errno != EINTR) {
         err(EXIT_FAILURE, "ppoll");
@@ -253,14 +253,14 @@ int main(void) {
     for (;;) {
         int received = receive(&link);
         if (received > 0) {
-            busy_until_ns = link.emptied_ns + link.nap_ns;
+            busy_until_ns = link.emptied_ns + link.sleep_ns;
         }
         // Sending runs the receiver's TCP, which often answers at once: look at the rings again.
         if (release(&link) || received == RECEIVE_BATCH) {
             continue;
         }
-        if (needs_rest(&link) || link.emptied_ns < busy_until_ns) {
-            nap(&link);
+        if (wakes_too_often(&link) || link.emptied_ns < busy_until_ns) {
+            sleep_through_arrivals(&link);
         } else if (!watch(&link)) {
             return EXIT_SUCCESS;
         }

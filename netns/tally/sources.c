@@ -17,8 +17,8 @@ enum {
     MOST_LINKS = 64,
     MOST_TAPS = 2,
     // How long the rings may go unread. At 100,000 packets a second they last for 650 and 160 ms.
-    LINK_NAP_MS = 25,
-    TAP_NAP_MS = 4,
+    LINK_SLEEP_MS = 25,
+    TAP_SLEEP_MS = 4,
     WAIT_STEP_NS = 200000,
     // A packet passes from one tap to the other in microseconds. One that is seen too late counts as missed.
     TAP_SETTLING_NS = 2000000,
@@ -128,7 +128,7 @@ void sources_read_until_readable(struct ledger *ledger, int fd) {
         if (taps_are_idle) {
             poll(watched, 1 + tap_count, -1);
         } else {
-            poll(watched, 1, tap_count > 0 ? TAP_NAP_MS : LINK_NAP_MS);
+            poll(watched, 1, tap_count > 0 ? TAP_SLEEP_MS : LINK_SLEEP_MS);
         }
     }
 }

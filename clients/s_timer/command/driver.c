@@ -22,7 +22,7 @@ struct command {
 };
 
 struct state {
-    struct sighting sighting;
+    struct observation observation;
     int supervisors_end; /* -1 once it has been started */
     char group[8];
 };
@@ -48,7 +48,7 @@ static void open_channel(struct connection *connection) {
         die("socketpair");
     }
     struct state *state = connection->state = allocate(sizeof *state);
-    state->sighting.server = ((const struct sockaddr_in *)&connection->address)->sin_addr.s_addr;
+    state->observation.server = ((const struct sockaddr_in *)&connection->address)->sin_addr.s_addr;
     state->supervisors_end = ends[1];
     connection->fd = ends[0];
 }
@@ -57,7 +57,7 @@ static void start(struct connection *connection) {
     const struct command *command = connection->settings;
     struct state *state = connection->state;
     char address[INET_ADDRSTRLEN];
-    inet_ntop(AF_INET, &state->sighting.server, address, sizeof address);
+    inet_ntop(AF_INET, &state->observation.server, address, sizeof address);
     char *const argv[] = {command->supervisor, command->job, address, NULL}, *const environment[] = {NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -90,7 +90,7 @@ static enum outcome fail_quoting(struct sample *sample, const char *how, char *o
 
 static enum outcome judge(struct connection *connection, struct report *report, size_t tail_length) {
     const struct command *command = connection->settings;
-    const struct sighting *seen = &((const struct state *)connection->state)->sighting;
+    const struct observation *seen = &((const struct state *)connection->state)->observation;
     struct sample *sample = &connection->sample;
     char how[48] = "";
     if (report->status == FLOODED) {
@@ -115,8 +115,8 @@ static enum outcome judge(struct connection *connection, struct report *report, 
     return OK;
 }
 
-static void note_sighting(struct state *state, struct sample *sample) {
-    const struct sighting *seen = &state->sighting;
+static void note_observation(struct state *state, struct sample *sample) {
+    const struct observation *seen = &state->observation;
     tap_read();
     sample->started_ns = seen->first_ns != 0 ? seen->first_ns : sample->started_ns;
     /* Packets are counted for one TCP connection. */
@@ -131,7 +131,7 @@ static void note_sighting(struct state *state, struct sample *sample) {
 static enum outcome advance_command(struct connection *connection) {
     struct state *state = connection->state;
     if (state->supervisors_end >= 0) {
-        if (tap_begin(&state->sighting)) {
+        if (tap_begin(&state->observation)) {
             start(connection);
         } else {
             connection->wake_ns = now_ns() + RETRY_NS;
@@ -146,13 +146,13 @@ static enum outcome advance_command(struct connection *connection) {
     if (length < (ssize_t)offsetof(struct report, tail)) {
         return sample_fail(&connection->sample, COMMAND_ERROR, "client.command's supervisor ended");
     }
-    note_sighting(state, &connection->sample);
+    note_observation(state, &connection->sample);
     connection->sample.cpu_ns = report.cpu_ns;
     return judge(connection, &report, (size_t)length - offsetof(struct report, tail));
 }
 
 static void update_sample(struct connection *connection) {
-    note_sighting(connection->state, &connection->sample);
+    note_observation(connection->state, &connection->sample);
 }
 
 static bool has_ended(struct connection *connection) {
@@ -168,7 +168,7 @@ static bool finish_command(struct connection *connection) {
     if (state->supervisors_end >= 0) {
         close(state->supervisors_end);
     } else {
-        tap_end(&state->sighting);
+        tap_end(&state->observation);
     }
     return shutdown(connection->fd, SHUT_WR) != 0 || has_ended(connection);
 }

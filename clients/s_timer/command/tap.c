@@ -16,7 +16,7 @@
 enum { SNAP_BYTES = 512, RECORD_HEADER = 5, NS_PER_S = 1000000000 };
 
 static int tap = -1;
-static LIST_HEAD(, sighting) sightings;
+static LIST_HEAD(, observation) observations;
 
 /* Passes SYNs, ServerHellos and outgoing UDP, so that a download can't crowd them out. */
 static struct sock_filter filter[] = {
@@ -42,14 +42,14 @@ static struct sock_filter filter[] = {
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
-static struct sighting *sighting_of(in_addr_t server) {
-    struct sighting *sighting;
-    LIST_FOREACH(sighting, &sightings, others) {
-        if (sighting->server == server) {
+static struct observation *observation_of(in_addr_t server) {
+    struct observation *observation;
+    LIST_FOREACH(observation, &observations, others) {
+        if (observation->server == server) {
             break;
         }
     }
-    return sighting;
+    return observation;
 }
 
 /* The kernel stamps packets by the wall clock. */
@@ -64,7 +64,7 @@ static void see(const uint8_t *packet, size_t length, struct timespec stamp) {
     struct tcphdr tcp;
     memcpy(&ip, packet, sizeof ip);
     memcpy(&tcp, packet + 4 * ip.ihl, sizeof tcp);
-    struct sighting *to = sighting_of(ip.daddr), *from = sighting_of(ip.saddr);
+    struct observation *to = observation_of(ip.daddr), *from = observation_of(ip.saddr);
     bool is_udp = ip.protocol == IPPROTO_UDP;
     size_t message_at = 4 * ip.ihl + 4 * tcp.th_off + RECORD_HEADER;
     if (to != NULL && (is_udp || (tcp.th_flags & (TH_SYN | TH_ACK)) == TH_SYN)) {
@@ -101,9 +101,9 @@ void tap_read(void) {
     if (getsockopt(tap, SOL_PACKET, PACKET_STATISTICS, &counts, &size) != 0) {
         die("getsockopt");
     }
-    struct sighting *sighting;
-    LIST_FOREACH(sighting, &sightings, others) {
-        sighting->missed_packets |= counts.tp_drops > 0 && sighting->first_ns == 0;
+    struct observation *observation;
+    LIST_FOREACH(observation, &observations, others) {
+        observation->missed_packets |= counts.tp_drops > 0 && observation->first_ns == 0;
     }
 }
 
@@ -131,15 +131,15 @@ void tap_open(int fd) {
     loop_watch(&watcher, tap);
 }
 
-bool tap_begin(struct sighting *sighting) {
-    if (sighting_of(sighting->server) != NULL) {
+bool tap_begin(struct observation *observation) {
+    if (observation_of(observation->server) != NULL) {
         return false;
     }
     tap_read();
-    LIST_INSERT_HEAD(&sightings, sighting, others);
+    LIST_INSERT_HEAD(&observations, observation, others);
     return true;
 }
 
-void tap_end(struct sighting *sighting) {
-    LIST_REMOVE(sighting, others);
+void tap_end(struct observation *observation) {
+    LIST_REMOVE(observation, others);
 }

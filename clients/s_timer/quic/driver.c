@@ -10,7 +10,7 @@
 enum {
     /* So that a peer which never stops sending can't hold the loop, nor draw answers for ever. */
     MOST_READS = 64,
-    MOST_FAREWELLS = 4,
+    MOST_CLOSES = 4,
     /* The kernel allows as much as net.core.rmem_max. */
     SOCKET_BUFFER_BYTES = 8 << 20,
 };
@@ -19,9 +19,9 @@ struct state {
     struct session *session;
     bool is_connected;
     /* Once the session is gone: the datagram that closes the connection. */
-    uint8_t farewell[LARGEST_DATAGRAM];
-    size_t farewell_bytes;
-    int farewells;
+    uint8_t closing[LARGEST_DATAGRAM];
+    size_t closing_bytes;
+    int closes_sent;
 };
 
 static uint8_t incoming[UINT16_MAX];
@@ -123,19 +123,19 @@ static enum outcome advance_session(struct connection *connection) {
     return session_outcome(state->session);
 }
 
-static bool say_farewell(struct connection *connection) {
+static bool send_close(struct connection *connection) {
     struct state *state = connection->state;
-    state->farewells++;
-    return write(connection->fd, state->farewell, state->farewell_bytes) > 0;
+    state->closes_sent++;
+    return write(connection->fd, state->closing, state->closing_bytes) > 0;
 }
 
 /* A server that misses the close holds the connection until its idle timeout, so we stay to repeat it. */
 static bool finish_session(struct connection *connection) {
     struct state *state = connection->state;
     int64_t linger_ns;
-    state->farewell_bytes = session_close(state->session, state->farewell, &linger_ns);
+    state->closing_bytes = session_close(state->session, state->closing, &linger_ns);
     connection->wake_ns = now_ns() + linger_ns;
-    return state->farewell_bytes == 0 || !say_farewell(connection);
+    return state->closing_bytes == 0 || !send_close(connection);
 }
 
 static bool answer_if_heard(struct connection *connection) {
@@ -143,8 +143,8 @@ static bool answer_if_heard(struct connection *connection) {
     while (reads < MOST_READS && read(connection->fd, incoming, sizeof incoming) >= 0) {
         reads++;
     }
-    if (reads > 0 && ((const struct state *)connection->state)->farewells < MOST_FAREWELLS) {
-        return !say_farewell(connection);
+    if (reads > 0 && ((const struct state *)connection->state)->closes_sent < MOST_CLOSES) {
+        return !send_close(connection);
     }
     return false;
 }

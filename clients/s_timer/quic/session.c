@@ -44,11 +44,11 @@ static void fail_as_closed(struct session *session, enum outcome outcome) {
 static void fail_for(struct session *session, int error) {
     const struct http3 *http3 = &session->http3;
     enum outcome outcome = http3->conn == NULL ? TLS_ERROR : http3->status != 0 ? TRUNCATED : HTTP_ERROR;
-    ngtcp2_ccerr_set_liberr(&session->farewell, error, NULL, 0);
+    ngtcp2_ccerr_set_liberr(&session->close_error, error, NULL, 0);
     if (error == NGTCP2_ERR_DRAINING) {
         fail_as_closed(session, outcome);
     } else if (error == NGTCP2_ERR_CRYPTO) {
-        ngtcp2_ccerr_set_tls_alert(&session->farewell, ngtcp2_conn_get_tls_alert2(session->conn), NULL, 0);
+        ngtcp2_ccerr_set_tls_alert(&session->close_error, ngtcp2_conn_get_tls_alert2(session->conn), NULL, 0);
         fail(session, TLS_ERROR, handshake_failure(&session->crypto.tls));
     } else {
         fail(session, error == NGTCP2_ERR_IDLE_CLOSE ? TIMEOUT : outcome, ngtcp2_strerror(error));
@@ -359,11 +359,11 @@ int64_t session_wake_ns(const struct session *session) {
 size_t session_close(struct session *session, uint8_t datagram[LARGEST_DATAGRAM], int64_t *linger_ns) {
     ngtcp2_conn_info info;
     ngtcp2_conn_get_conn_info2(session->conn, &info);
-    if (session->is_checked && session->farewell.error_code == 0) {
-        ngtcp2_ccerr_set_application_error(&session->farewell, NGHTTP3_H3_NO_ERROR, NULL, 0);
+    if (session->is_checked && session->close_error.error_code == 0) {
+        ngtcp2_ccerr_set_application_error(&session->close_error, NGHTTP3_H3_NO_ERROR, NULL, 0);
     }
     ngtcp2_ssize length = ngtcp2_conn_write_connection_close(
-        session->conn, NULL, NULL, datagram, session->settings->datagram_bytes, &session->farewell, now());
+        session->conn, NULL, NULL, datagram, session->settings->datagram_bytes, &session->close_error, now());
     *linger_ns = (int64_t)(info.smoothed_rtt + ngtcp2_conn_get_pto2(session->conn));
     nghttp3_conn_del(session->http3.conn);
     SSL_free(session->crypto.tls.ssl);

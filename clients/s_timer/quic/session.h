@@ -34,7 +34,7 @@ struct session {
     struct flights flights;
     FILE *qlog;
     bool was_retried, is_checked, is_answered;
-    ngtcp2_ccerr farewell;
+    ngtcp2_ccerr close_error;
     enum outcome failure; /* PENDING while there is none */
 };
 

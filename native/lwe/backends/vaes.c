@@ -1,8 +1,8 @@
 /* AVX2 with 256-bit VAES: AMD's Zen 3, and Intel since Alder Lake. What doesn't use AES is avx2's.
  *
  * A is made in bursts of eight vectors, which hide the latency of AES. A burst takes half of the registers,
- * and the other half have room for four of the eight sums of a product. So a stretch of A is multiplied by
- * half of S alone, and then by the other half while the next stretch is made in its place.
+ * and the other half have room for four of the eight sums of a product. So a chunk of A is multiplied by
+ * half of S alone, and then by the other half while the next chunk is made in its place.
  *
  * AES and multiplication compete for a pipe, so products take Winograd's form, with half the multiplications:
  *
@@ -92,7 +92,7 @@ KERNEL void add_pair(vector sums[HALF], int half, size_t k, vector a0, vector a1
     PIN(sums[k]);
 }
 
-/* Adds a stretch times its factors to the first half of the sums. Returns the total of a0 a1. */
+/* Adds a chunk times its factors to the first half of the sums. Returns the total of a0 a1. */
 KERNEL vector multiply(vector sums[HALF], const vector *a, size_t count, const factors *s) {
     vector excess = {0};
     NOT_UNROLLED for (const vector *end = a + count; a < end; a += BURST, s += BURST) {
@@ -111,7 +111,7 @@ KERNEL vector multiply(vector sums[HALF], const vector *a, size_t count, const f
     return excess;
 }
 
-/* The same for the second half, between the rounds of the AES that replaces the stretch. */
+/* The same for the second half, between the rounds of the AES that replaces the chunk. */
 KERNEL void multiply_and_replace(vector sums[HALF], vector *a, size_t count, const factors *s, recipe next) {
     NOT_UNROLLED for (const vector *end = a + count; a < end; a += BURST, s += BURST, next.each += BURST) {
         __m256i blocks[BURST];
@@ -131,12 +131,12 @@ KERNEL void multiply_and_replace(vector sums[HALF], vector *a, size_t count, con
     }
 }
 
-/* Makes the burst of a stretch that begins at vector `first`, with nothing to multiply meanwhile. */
+/* Makes the burst of a chunk that begins at vector `first`, with nothing to multiply meanwhile. */
 static __attribute__((noinline)) void replace_burst(vector *a, size_t first, const recipe *next) {
     make_burst((uint16_t *)(a + first), VECTOR_WORDS, (recipe){next->keys, next->common, next->each + first});
 }
 
-/* A stretch is a row. The few vectors at its end that don't fill a burst are multiplied the plain way. */
+/* A chunk is a row. The few vectors at its end that don't fill a burst are multiplied the plain way. */
 static void add_aes_s(uint16_t *out, const lwe_aes *aes, const uint16_t *st, uint16_t *scratch, size_t n) {
     size_t count = n / VECTOR_WORDS, whole = count - count % BURST;
     factors *s = (factors *)scratch;
@@ -208,17 +208,17 @@ KERNEL void add_half(uint16_t *out, const vector sums[HALF], vector excess, size
     }
 }
 
-/* A stretch is sixteen columns of a band of rows, whose factors must fit in `scratch` and in the L1 cache. */
+/* A chunk is sixteen columns of a band of rows, whose factors must fit in `scratch` and in the L1 cache. */
 static void add_s_aes(uint16_t *out, const uint16_t *s, const lwe_aes *aes, uint16_t *scratch, size_t n) {
     size_t fitting = n / BURST_WORDS * BURST, band = fitting < MAX_BAND_ROWS ? fitting : MAX_BAND_ROWS;
     factors *band_s = (factors *)scratch;
-    vector stretch[MAX_BAND_ROWS];
+    vector chunk[MAX_BAND_ROWS];
     wide_keys keys;
     __m256i heads[MAX_BAND_ROWS];
     widen_keys(&keys, aes);
     row_heads(heads, &keys, 0, band);
     for (size_t v = 0; v < band; v += BURST) {
-        replace_burst(stretch, v, &(recipe){&keys, columns_from(aes, 0), heads});
+        replace_burst(chunk, v, &(recipe){&keys, columns_from(aes, 0), heads});
     }
     subtract_pairs_of_s(out, s, n);
     for (size_t i = 0; i < n; i += band) {
@@ -231,9 +231,9 @@ static void add_s_aes(uint16_t *out, const uint16_t *s, const lwe_aes *aes, uint
                 row_heads(heads, &keys, i + band, band);
             }
             vector first[HALF] = {0}, second[HALF] = {0};
-            vector excess = multiply(first, stretch, rows, band_s);
+            vector excess = multiply(first, chunk, rows, band_s);
             add_half(out + j, first, excess, n);
-            multiply_and_replace(second, stretch, rows, band_s,
+            multiply_and_replace(second, chunk, rows, band_s,
                                  (recipe){&keys, columns_from(aes, next_j), heads});
             add_half(out + HALF * n + j, second, excess, n);
         }
