@@ -39,9 +39,11 @@ class Sample(NamedTuple):
     # Those that carried data, in both directions.
     handshake_packets: int = 0
     total_packets: int = 0
-    # If the client has stood still since its last sample, for whatever attempt: from when, until when.
+    # If the client has stood still since its last sample, for whatever attempt: from when, until when,
+    # and for how long in all, since it may have run between several pauses.
     paused_ns: int = 0
     woke_ns: int = 0
+    still_ns: int = 0
     group: str = ""
     detail: str = ""
     # Of QUIC: as s_timer/quic/flights.h says, and the least RTT that it had measured by the handshake's end.

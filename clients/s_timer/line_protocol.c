@@ -49,6 +49,7 @@ static void print_sample(const struct sample *s) {
         {"total_packets", s->total_packets},
         {"paused_ns", pause.from_ns},
         {"woke_ns", pause.until_ns},
+        {"still_ns", pause.still_ns},
     };
     printf("sample\tid=%" PRId64 "\toutcome=%s", s->id, outcome_name(s->outcome));
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {

@@ -1,6 +1,7 @@
 """s_timer's side of the line protocol, and ours."""
 
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -72,3 +73,24 @@ def test_a_client_that_miscounts_its_samples_is_an_error():
     miscounts = [sys.executable, "-c", r"import sys; sys.stdin.read(); print('end\tsamples=1')"]
     with pytest.raises(HostError, match="ended before its work was done"), LineClient(miscounts, {}):
         pass
+
+
+def test_it_tells_for_how_long_it_stood_still_between_two_samples(s_timer):
+    with subprocess.Popen(
+        s_timer[0], env=s_timer[1], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
+
+        def answer_to(line):
+            print(line, file=child.stdin, flush=True)
+            return dict(field.split("=") for field in child.stdout.readline().rstrip("\n").split("\t")[1:])
+
+        answer_to(SCRIPT.rstrip())
+        answer_to(attempt := f"{ATTEMPT}driver=replay\tsettings=0")
+        for running_s in (1, 0):
+            child.send_signal(signal.SIGSTOP)
+            time.sleep(0.1)
+            child.send_signal(signal.SIGCONT)
+            time.sleep(running_s)
+        sample = answer_to(attempt)
+    span_s, still_s = (int(sample["woke_ns"]) - int(sample["paused_ns"])) / 1e9, int(sample["still_ns"]) / 1e9
+    assert 0.1 < still_s < span_s - 0.1 and span_s > 1.1

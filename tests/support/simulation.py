@@ -283,7 +283,9 @@ class _Client(Client):
             return
         if past := [pause for pause in self._untold_pauses if _instants(pause)[1] <= self._host.now]:
             del self._untold_pauses[: len(past)]
-            sample = sample._replace(paused_ns=_instants(past[-1])[0], woke_ns=_instants(past[-1])[1])
+            spans = [_instants(pause) for pause in past]
+            still_ns = sum(until_ns - from_ns for from_ns, until_ns in spans)
+            sample = sample._replace(paused_ns=spans[0][0], woke_ns=spans[-1][1], still_ns=still_ns)
         self.reports.append(sample)
 
     def read(self):

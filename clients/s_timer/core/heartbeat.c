@@ -16,6 +16,9 @@ static void note(int64_t from_ns, int64_t until_ns) {
     if (from_ns != 0 && until_ns - from_ns > SHORTEST_PAUSE_NS) {
         untaken.from_ns = untaken.from_ns != 0 && untaken.from_ns < from_ns ? untaken.from_ns : from_ns;
         untaken.until_ns = until_ns;
+        /* Both threads may note the same pause. */
+        int64_t sum_ns = untaken.still_ns + until_ns - from_ns, span_ns = until_ns - untaken.from_ns;
+        untaken.still_ns = sum_ns < span_ns ? sum_ns : span_ns;
     }
 }
 

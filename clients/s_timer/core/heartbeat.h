@@ -6,6 +6,7 @@
 
 struct pause {
     int64_t from_ns, until_ns;
+    int64_t still_ns; /* how much of that span was spent in pauses */
 };
 
 void heartbeat_start(void);

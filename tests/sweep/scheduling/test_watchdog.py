@@ -84,3 +84,16 @@ def test_a_wide_tolerance_lets_other_peoples_noise_pass(tmp_path):
     noise = {"stalls": [(at / 10, at / 10 + 0.015) for at in range(20, 600)]}
     assert SimulatedRun(tmp_path / "wide", samples=1500, tolerance="20ms").measure(**noise).states == [OK]
     assert SimulatedRun(tmp_path / "default", samples=1500).measure(**noise).states[0][0] == "invalid"
+
+
+@pytest.mark.parametrize(("length_s", "voids"), [(0.03, False), (0.2, True)])
+def test_pauses_between_two_samples_count_for_their_lengths_and_not_their_span(tmp_path, length_s, voids):
+    """No sample comes while recordings are renewed."""
+    keys = {"mode": "replay", "link": {"rtt": "500ms", "jitter": "1ms"}, "samples": 1500, "tolerance": "50ms"}
+    slow = {"compute_ms": {"X25519": 30}}
+    starts_s = SimulatedRun(tmp_path / "calm", **keys).measure(**slow).rows().started_s.sort_values()
+    until_s, gap_s = starts_s[starts_s.diff().idxmax()], starts_s.diff().max()
+    assert gap_s > 3
+    pauses = [(at_s, at_s + length_s) for at_s in (until_s - 2.5, until_s - 1)]
+    run = SimulatedRun(tmp_path / "run", **keys).measure(pauses=pauses, **slow)
+    assert run.states == [OK] and (not run.rows().valid.all()) == voids

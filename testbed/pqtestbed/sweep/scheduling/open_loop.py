@@ -34,7 +34,7 @@ class OpenLoop:
         for attempt in (each for each in completed if each.tag is self):
             sample = attempt.sample
             self.completed.append(attempt)
-            self.paused_ns += max(0, sample.woke_ns - max(sample.paused_ns, self.begin_ns))
+            self.paused_ns += max(0, min(sample.still_ns, sample.woke_ns - self.begin_ns))
             self.latencies_ns.append(sample.duration_ns + sample.started_ns - sample.scheduled_ns)
             self._ends_ns += [sample.total_ns] if sample.outcome == "ok" else []
         starts, addresses = [], self._ready.lanes.addresses

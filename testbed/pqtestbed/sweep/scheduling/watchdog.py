@@ -56,14 +56,14 @@ class Watchdog:
         ready, sample = attempt.ready, attempt.sample
         if family := self._families.get(ready):
             self._quickest_ns[family] = min(self._quickest_ns[family], sample.duration_ns)
-        if sample.woke_ns - sample.paused_ns >= self._shortest_pause_ns:
-            self.pauses += self._void(sample.paused_ns, sample.woke_ns)
+        if sample.still_ns >= self._shortest_pause_ns:
+            self.pauses += self._void(sample.paused_ns, sample.woke_ns, sample.still_ns)
         if calibration := self.controls.get(ready):
             # The server or the link stood still for as long as one was overdue and none came through.
             ended_ns = sample.total_ns or sample.started_ns + ready.cell.timeout_ns
             due_ns = max(sample.started_ns + calibration.p95_ns, self._last_control_ns)
             if ended_ns - due_ns >= self._shortest_stall_ns:
-                self._void(due_ns, ended_ns)
+                self._void(due_ns, ended_ns, ended_ns - due_ns)
             self._last_control_ns = max(self._last_control_ns, ended_ns)
 
     def never_succeeded(self) -> list[ReadyCell]:
@@ -80,7 +80,7 @@ class Watchdog:
         window.verdict = judge(window.readings, self.tolerance_ns) if window.is_light else strict
         queue_ns = statistics.median(ns - alone.median_ns for alone, ns in window.readings)
         if self._shortest_stall_ns <= queue_ns < math.inf:
-            self._void(window.start_ns, window.start_ns + queue_ns)
+            self._void(window.start_ns, window.start_ns + queue_ns, queue_ns)
         if window.verdict is not Verdict.DISTURBED:
             self.most_drift = max(self.most_drift, self._drift)
         # Above the light pace only the strict limit holds, so under a wider one it is no use going there.
@@ -125,9 +125,9 @@ class Watchdog:
             for calibration, duration_ns in window.readings if window.valid else ():
                 calibration.valid_ns.append(duration_ns)
 
-    def _void(self, from_ns: float, until_ns: float) -> bool:
-        """Give whether that touched any window."""
-        length_ns, loss_free_ns = until_ns - from_ns, _LOSS_FREE_MARGIN * max(self._quickest_ns.values())
+    def _void(self, from_ns: float, until_ns: float, length_ns: float) -> bool:
+        """For `length_ns` of pauses within that span. Give whether they touched any window."""
+        loss_free_ns = _LOSS_FREE_MARGIN * max(self._quickest_ns.values())
         horizon_ns = max(_NEAREST_HORIZON * length_ns, min(loss_free_ns, _FARTHEST_HORIZON * length_ns))
         windows = [
             window
