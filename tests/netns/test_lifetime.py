@@ -25,7 +25,7 @@ FAST = Link(rtt_ns=2 * MS)
 
 # Leaves a daemon in each namespace, reports, and ends as its first line of input says.
 OWNER = """
-import json, os, subprocess, sys
+import json, os, select, subprocess, sys
 from pqtestbed import toolchain
 from pqtestbed.model import Link, Tcp
 from pqtestbed.netns import Network
@@ -37,6 +37,9 @@ with Network(toolchain.ensure(), [(Link(), Tcp())], "userspace", 1) as net:
     pids += map(int, open(f"/proc/self/task/{os.getpid()}/children").read().split())
     checks = [*net.check_rtt(), *net.check_losses([net.lanes], 0), check_tcp_stack(net.client, net.server)]
     print(json.dumps({"pids": pids, "checks": checks, "settings": net.settings()}), flush=True)
+    # Python does not act on a signal that comes just before a blocking read until that read returns.
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
+        pass
     if input() == "error":
         raise RuntimeError
 """
