@@ -4,7 +4,7 @@ import pytest
 from support import ROOT
 from support.quic import Relay, cell_of, connect
 
-from pqtestbed import HostError, toolchain
+from pqtestbed import toolchain
 from pqtestbed.toolchain import cmake, patches, quic
 from pqtestbed.toolchain.openssl import find_stack
 
@@ -96,7 +96,7 @@ def test_every_patch_has_a_check():
 
 
 def with_builds_marked(name):
-    return pytest.param(name, marks=[pytest.mark.exhaustive] * (CHECKS[name] is compresses))
+    return pytest.param(name, marks=pytest.mark.exhaustive) if CHECKS[name] is compresses else name
 
 
 @pytest.mark.parametrize("name", [with_builds_marked(name) for name in CHECKS])
@@ -113,14 +113,15 @@ def own_build(tmp_path_factory):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", [name for name in CHECKS if not name.startswith("libssl")])
 def test_it_fails_without_the_patch(own_build, tmp_path, name):
-    """Only its last edit is undone. Those before it may declare what our own code uses."""
+    """Only its last file is undone. Those before it may declare what our own code uses."""
     (prefix, trees), project = own_build, name.partition("-")[0]
-    (edit,) = [patch.edits[-1] for patch in patches.patches_of(project) if patch.name == name]
-    edit._replace(find=edit.replace, replace=edit.find).apply(trees[project])
+    whole, last = (ROOT / f"native/patches/{name}.patch").read_text(), tmp_path / "last.patch"
+    last.write_text(whole[whole.rindex("\n--- ") :])
+    patches.apply(last, trees[project], "--reverse")
     try:
         cmake.build(prefix / "work/build", what=f"all but {name}")
     finally:
-        edit.apply(trees[project])
+        patches.apply(last, trees[project])
     quic.build_drivers(find_stack(), prefix, tmp_path)
     programs = {"nginx": prefix / "bin/nginx", "drivers": tmp_path / "lib/quic.so"}
     if CHECKS[name] is compresses:
@@ -132,11 +133,7 @@ def test_it_fails_without_the_patch(own_build, tmp_path, name):
 @pytest.mark.exhaustive
 def test_libssl_compresses_no_such_chain_without_its_patch(monkeypatch):
     real = patches.patches_of
-    monkeypatch.setattr(patches, "patches_of", lambda project: [] if project == "libssl" else real(project))
+    monkeypatch.setattr(
+        patches, "patches_of", lambda *projects: [] if "libssl" in projects else real(*projects)
+    )
     assert not compresses(None)
-
-
-def test_a_source_that_has_changed_is_not_patched_blindly(tmp_path):
-    (tmp_path / "a.c").write_text("x; x;")
-    with pytest.raises(HostError, match="'x' 2 times"):
-        patches.Edit("a.c", "x", "y").apply(tmp_path)

@@ -33,9 +33,10 @@ def ensure_prefix(plain: Path, stack: TlsStack) -> Path:
     def fill(prefix: Path) -> None:
         for folder in ("bin", "lib"):
             (prefix / folder).mkdir()
-        # A user's own nginx keeps its own libssl.
-        own_nginx = not stack.nginx.is_relative_to(stack.openssl_prefix)
-        for name in ("s_timer", "openssl", *["nginx"] * (not own_nginx)):
+        programs = ["s_timer", "openssl"]
+        if stack.nginx.is_relative_to(stack.openssl_prefix):  # a user's own nginx keeps its own libssl
+            programs.append("nginx")
+        for name in programs:
             shutil.copy(plain / "bin" / name, prefix / "bin")
         libraries = [libssl, *(plain / "lib").iterdir(), *stack.openssl_prefix.glob("lib/*.so.*")]
         for folder, targets in (("bin", (plain / "bin").iterdir()), ("lib", libraries)):

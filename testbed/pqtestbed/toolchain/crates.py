@@ -120,10 +120,11 @@ def _download(crate: Crate, cargo: Path, scratch: Path) -> Path:
         },
         cwd=cargo_home,
     )
-    for archive in cargo_home.glob(f"registry/cache/*/{crate.name}-{crate.version}*.crate"):
-        _check(crate, archive)
-        return archive
-    raise HostError(f"cargo did not download crate {crate.name} {crate.version}; is its source vendored?")
+    archive = next(cargo_home.glob(f"registry/cache/*/{crate.name}-{crate.version}*.crate"), None)
+    if archive is None:
+        raise HostError(f"cargo did not download crate {crate.name} {crate.version}; is its source vendored?")
+    _check(crate, archive)
+    return archive
 
 
 def _cargo(scratch: Path) -> Path:

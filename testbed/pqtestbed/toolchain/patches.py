@@ -1,53 +1,40 @@
-"""Our changes to other people's sources. Each is a file of native/patches, named after the project first."""
+"""Our changes to other people's sources: unified diffs in native/patches, each with its reason above it."""
 
-import tomllib
 from pathlib import Path
-from typing import NamedTuple
 
-from pqtestbed.errors import HostError
-from pqtestbed.toolchain import cache
+from pqtestbed import process
+from pqtestbed.toolchain import cache, conda
 from pqtestbed.toolchain.native import PACKAGE
 
 
-class Edit(NamedTuple):
-    """The text to find must stand in the file just once."""
-
-    file: str
-    find: str
-    replace: str
-
-    def apply(self, tree: Path) -> None:
-        text = (tree / self.file).read_bytes()
-        if (count := text.count(self.find.encode())) != 1:
-            raise HostError(f"could not patch {self.file}: it has {self.find!r} {count} times")
-        (tree / self.file).write_bytes(text.replace(self.find.encode(), self.replace.encode()))
+def patches_of(*projects: str) -> list[Path]:
+    folder = PACKAGE / "native/patches"
+    return [patch for project in projects for patch in sorted(folder.glob(f"{project}-*.patch"))]
 
 
-class Patch(NamedTuple):
-    name: str
-    reason: str
-    edits: list[Edit]
-
-
-def patches_of(project: str) -> list[Patch]:
-    found = []
-    for path in sorted((PACKAGE / "native/patches").glob(f"{project}-*.toml")):
-        stated = tomllib.loads(path.read_text(encoding="utf-8"))
-        found.append(Patch(path.stem, stated["reason"], [Edit(**edit) for edit in stated["edits"]]))
-    return found
+def apply(patch: Path, tree: Path, *options: str) -> None:
+    """A hunk may have been moved by another patch, but each of its lines must match."""
+    program = conda.Environment("patch").cached() / "bin/patch"
+    exactly = ("--fuzz=0", "--force", "--strip=1", f"--input={patch}")
+    process.run([program, *exactly, *options], doing=f"apply {patch.name}", env={}, cwd=tree)
 
 
 def patched(project: str, tree: Path) -> Path:
+    for source in tree.rglob("*.[ch]"):  # some crates have CRLF, and our diffs don't
+        source.write_bytes(source.read_bytes().replace(b"\r\n", b"\n"))
     for patch in patches_of(project):
-        for edit in patch.edits:
-            edit.apply(tree)
+        apply(patch, tree)
     return tree
 
 
 def digest(*projects: str) -> str:
-    patches = (patch for project in projects for patch in patches_of(project))
-    return cache.digest(*(text for patch in patches for edit in patch.edits for text in edit))
+    return cache.digest(*(_read(patch)[1] for patch in patches_of(*projects)))
 
 
 def reasons(*projects: str) -> dict[str, str]:
-    return {patch.name: patch.reason for project in projects for patch in patches_of(project)}
+    return {patch.stem: _read(patch)[0] for patch in patches_of(*projects)}
+
+
+def _read(patch: Path) -> tuple[str, str]:
+    reason, _, diff = patch.read_text(encoding="utf-8").partition("\n--- ")
+    return " ".join(reason.split()), diff
