@@ -29,5 +29,6 @@ def command_request(exchange: Exchange, supervisor: Path, job: Path, port: int) 
         "job": job,
         "expected_group": kex and kex.code_point,
         "needs_tls": not exchange.stack.has_own_protocol,
+        "needs_certificate": bool(exchange.suite.client_chain),
     }
     return Request("command", Settings("command", fields), port)

@@ -14,6 +14,7 @@ From it, on its standard output:
 
     defined   settings
     refused   field, reason
+    output    id, hex: the end of what a command wrote, just before its sample if it has failed
     sample    id, outcome, and any other field of `Sample` that is not 0. One for every attempt.
               Its packets are counted if it has client_port and finished_ns.
     closed    id. After the sample, if the attempt asked for it.
@@ -34,6 +35,7 @@ from typing import NoReturn
 from pqtestbed import process
 from pqtestbed.clients.base import Attempt, Client, Closed, Sample, Settings, SettingsError
 from pqtestbed.clients.flight_recorder import FlightRecorder
+from pqtestbed.clients.output import quote
 from pqtestbed.errors import HostError, InputError
 
 _PIPE_BYTES = 1 << 20
@@ -80,6 +82,7 @@ class LineClient(Client):
         self._reports: list[Sample | Closed] = []
         self._answer: dict[str, str] | None = None
         self._sample_count = 0
+        self._quotes: dict[str, str] = {}
 
     def __exit__(self, error_type: object, *_: object) -> None:
         try:
@@ -160,7 +163,11 @@ class LineClient(Client):
         for line in whole.decode(errors="replace").split("\n") if whole else ():
             word, *pairs = line.split("\t")
             fields = dict([pair.split("=", 1) for pair in pairs])
-            if word == "sample":
+            if word == "output":
+                self._quotes[fields["id"]] = quote(bytes.fromhex(fields["hex"]))
+            elif word == "sample":
+                if said := self._quotes.pop(fields["id"], None):
+                    fields["detail"] += f"; {said}"
                 known = {
                     name: _SAMPLE_TYPES[name](text) for name, text in fields.items() if name in _SAMPLE_TYPES
                 }

@@ -1,6 +1,6 @@
 # Does the server matter? Our nginx, on OpenSSL, beside Caddy, on Go's own TLS.
 #
-# Caddy is fetched from conda-forge on first use. Go has no post-quantum signatures, so padding stands for them.
+# Caddy is fetched from conda-forge on first use. It has no post-quantum signatures, so padding stands for them.
 name: stacks
 link:
   rtt: 50ms

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TAIL_BYTES = 2048, STILL_RUNNING = 256, FLOODED = 257 };
+enum { TAIL_BYTES = 32768, STILL_RUNNING = 256, FLOODED = 257 };
 
 struct report {
     int64_t status; // One of the above, an exit status, or a signal's number with a minus sign.

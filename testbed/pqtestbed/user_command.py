@@ -3,6 +3,8 @@
 import contextlib
 import os
 import pwd
+import re
+import shlex
 import shutil
 import stat
 from collections.abc import Mapping
@@ -17,6 +19,19 @@ from pqtestbed.workspace import Workspace
 SUPERVISOR = "pqtestbed-supervise"
 # Far more than a log of every connection takes.
 FLOOD_BYTES_PER_S = 4_000_000
+# sh forgets how all but the last part of a pipeline ended, and bash does not. Its `pipefail` won't do: that
+# fails `yes | head`, where SIGPIPE (status 141) ends a part as it should. So this looks before each command,
+# and at the end of each subshell. It is one line, which leaves the command's own their numbers.
+_WATCH_PIPELINES = (
+    "pqtestbed_check() { [[ -o pipefail ]] || while (($# > 1)); do"
+    ' (($1 == 0 || $1 == 141)) || exit "$1"; shift; done; }; '
+    """pqtestbed_end='pqtestbed_check "${PIPESTATUS[@]}"'; pqtestbed_depth=0; set -T; """
+    'pqtestbed_step() { if ((BASH_SUBSHELL == pqtestbed_depth)); then pqtestbed_check "$@";'
+    ' else pqtestbed_depth=$BASH_SUBSHELL; trap "$pqtestbed_end" EXIT; fi; }; '
+    """trap 'pqtestbed_step "${PIPESTATUS[@]}"' DEBUG RETURN; """
+)
+# As in sh: no start-up files or braces, escapes in `echo`, aliases, and `set -e` within `$(...)`.
+_BASH = "bash --norc -p +B -O xpg_echo -O expand_aliases -O inherit_errexit"
 
 
 def write_job(
@@ -38,7 +53,7 @@ def write_job(
         environment |= {} if value is None else {name: str(value)}
     hand_over(handed)
     fields = [
-        *(end.command.text, end.command.folder, uid, gid, FLOOD_BYTES_PER_S + expected_bytes),
+        *(_script(end.command.text), end.command.folder, uid, gid, FLOOD_BYTES_PER_S + expected_bytes),
         *(int(may_daemonise), host_name, private, _closed_to(uid, gid) if end.package else "", cache.root()),
         *(f"{name}={value}" for name, value in environment.items()),
     ]
@@ -52,6 +67,14 @@ def hand_over(folder: Path) -> Path:
     for path in (*folder.iterdir(), folder):
         hand_to_caller(path)
     return folder
+
+
+def _script(text: str) -> str:
+    """What sh is to run, so that a part of a pipeline that fails ends the command with its status."""
+    if not re.search(r"(?<!\|)\|(?!\|)", text):
+        return text
+    script = f"{_WATCH_PIPELINES}{text}\n\nexit"
+    return f"exec {_BASH} -c {shlex.quote(script)} sh"
 
 
 def _caller() -> tuple[int, int]:

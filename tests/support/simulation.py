@@ -26,7 +26,7 @@ from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.netns import Lane
 from pqtestbed.protocols import PROTOCOLS
 from pqtestbed.protocols.tls import Tls
-from pqtestbed.servers.base import Server
+from pqtestbed.servers.base import Caller, Server
 from pqtestbed.store.samples import read_tables
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.run import run_experiment
@@ -60,6 +60,10 @@ class Machine:
     # Each computation's time varies by this share, as a standard deviation.
     scatter: float = 0
     kernel: str = "0"
+    # Whether the sweep knows the server to be concurrent, and whether in truth it takes one connection at a
+    # time. It then needs a tenth of a second after each close.
+    is_known: bool = True
+    is_serial: bool = False
     # From this time on, the server negotiates another group, or is dead.
     mismatch_s: float = math.inf
     server_dies_s: float = math.inf
@@ -75,7 +79,7 @@ class SimulatedHost(Host):
         self.machine, self.now, self.random = machine, BEGINS_NS, random.Random(1)
         # Every attempt as (its link, its address, its sample, when it closed).
         self.attempts = []
-        self.busy_until_ns = self.server_ns = 0
+        self.busy_until_ns = self.server_ns = self.stalled_until_ns = 0
         self._due, self._order = [], itertools.count()
 
     @property
@@ -125,7 +129,7 @@ class SimulatedHost(Host):
         )
 
     def network(self, workspace, paths, backend, seed):
-        return _Network(paths, self.machine.failing)
+        return _Network(paths, self)
 
     def keeping_to(self, cpus):
         return contextlib.nullcontext()
@@ -142,14 +146,27 @@ def _after(spells, at_ns):
     return at_ns
 
 
+class _StalledSocket:
+    def __init__(self, host):
+        self._host = host
+        self.settimeout = self.connect = self.send = lambda _: None
+
+    def __enter__(self):
+        self._host.stalled_until_ns = math.inf
+        return self
+
+    def __exit__(self, *_):
+        self._host.stalled_until_ns = self._host.now
+
+
 class _Network(contextlib.nullcontext):
-    def __init__(self, paths, failing):
+    def __init__(self, paths, host):
         super().__init__(self)
         self.lanes = [Lane(index, *path) for index, path in enumerate(paths)]
-        self._failing = failing
+        self._failing = host.machine.failing
         self.links, self.server_scripts = {lane.server_address: lane.link for lane in self.lanes}, {}
         # A client's place tells it where it is.
-        self.client = self.server = SimpleNamespace(network=self)
+        self.client = self.server = SimpleNamespace(network=self, open_socket=lambda *_: _StalledSocket(host))
 
     def check(self, subject):
         passed = subject not in self._failing
@@ -195,6 +212,7 @@ class _Recorder:
 class _Server(Server):
     def __init__(self, host, sites, options):
         self._host, self._endpoints = host, {site.suite: site.endpoint for site in sites}
+        self.is_concurrent = host.machine.is_known
         if options.recorder and host.machine.can_record:
             self.recorder = _Recorder(lambda: f"1 r:300:0 w:900:{host.last_compute_ns} r:-1:0 r:80:0 r:0:0\n")
 
@@ -203,6 +221,11 @@ class _Server(Server):
 
     def endpoint(self, cell):
         return self._endpoints[cell.exchange.suite]
+
+    def callers(self, port):
+        _, address, sample, closed_ns = self._host.attempts[-1]
+        is_busy = self._host.now < closed_ns + 100 * NS_PER_MS
+        return [Caller("client", sample.id, address)] if is_busy else []
 
     def cpu_seconds(self):
         return (self._host.server_ns - max(0, self._host.busy_until_ns - self._host.now)) / NS_PER_S
@@ -248,6 +271,8 @@ class _Client(Client):
         end_ns += 8 * 900 * NS_PER_S // link.rate_down_bps if link.rate_down_bps else 0
         for first_ns, last_ns in map(_instants, sorted(machine.pauses)):
             end_ns += (last_ns - first_ns) * (started_ns < first_ns < end_ns)
+        if machine.is_serial and host.stalled_until_ns > host.now:
+            end_ns = math.inf
         sample = Sample(attempt.id, "timeout", attempt.start_ns, started_ns)
         if end_ns - started_ns <= attempt.timeout_ns and host.seconds < machine.server_dies_s:
             mismatch = host.seconds >= machine.mismatch_s

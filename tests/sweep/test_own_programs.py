@@ -112,17 +112,17 @@ def test_any_protocol_is_swept_and_values_reach_it_only_as_text(tmp_path):
 
 
 @pytest.mark.parametrize("slow", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
-def test_each_way_of_failing_has_its_reason_and_last_lines(tmp_path, slow):
+def test_each_way_of_failing_has_its_reason_and_its_line(tmp_path, slow):
     local = f"{sys.executable} -m http.server --bind 127.0.0.1 $PQTESTBED_PORT"
     servers = {
-        "no-such-server": "exited with 127; it wrote: sh: 1: no-such-server: not found",
-        "echo one; echo two >&2; kill -9 $$": "was ended by signal 9; it wrote: one | two",
-        "echo waiting; sleep 600": "listen on PQTESTBED_PORT within 3 s, the timeout; it wrote: waiting",
+        "no-such-server": "exited with 127; it wrote: sh: 1: [hidden]: not found",
+        "echo one; echo two >&2; kill -9 $$": "was ended by signal 9; it wrote: two",
+        "echo wait; sleep 600": "listen on PQTESTBED_PORT within 3 s, the timeout; it wrote: wait",
         local: "did not listen on all addresses",
-        "yes again": "flooded its output with over 4,000,000 bytes a second; it wrote: again | again",
+        "yes again": "flooded its output with over 4,000,000 bytes a second; it wrote: again",
     }
     clients = {
-        "echo one; echo two; exit 7": "client.command exited with 7; it wrote: one|two",
+        "echo one; echo two; exit 7": "client.command exited with 7; it wrote: two",
         "true": "client.command sent nothing to PQTESTBED_HOST",
         "yes again": "client.command flooded its output",
         "bash -c ': </dev/tcp/$PQTESTBED_HOST/$PQTESTBED_PORT'": "client.command made no TLS 1.3 handshake",

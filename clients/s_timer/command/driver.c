@@ -6,19 +6,24 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <inttypes.h>
+#include <openssl/ssl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { RETRY_NS = 1000000, QUOTED_BYTES = 300 };
+enum { RETRY_NS = 1000000 };
+/* An empty Certificate and a Finished take less together, and any certificate takes more. */
+enum { SHORTEST_CERTIFICATE = 128 };
 
 struct command {
     char *supervisor, *job;
     int expected_group;
-    bool needs_tls;
+    bool needs_tls, needs_certificate;
 };
 
 struct state {
@@ -35,6 +40,7 @@ static void *define_command(const struct fields *fields, struct refusal *refusal
         .job = strdup(field_text(fields, "job")),
         .expected_group = (int)optional_number(fields, "expected_group", 0),
         .needs_tls = field_number(fields, "needs_tls") != 0,
+        .needs_certificate = field_number(fields, "needs_certificate") != 0,
     };
     tap_open((int)field_number(fields, "tap"));
     /* A supervisor reports by its socket, and need not be waited for. */
@@ -74,45 +80,89 @@ static void start(struct connection *connection) {
     connection->wake_ns = 0;
 }
 
-static enum outcome fail_quoting(struct sample *sample, const char *how, char *output, size_t length) {
-    while (length > 0 && output[length - 1] == '\n') {
-        length--;
-    }
-    size_t from = length > QUOTED_BYTES ? length - QUOTED_BYTES : 0;
-    for (size_t at = from; at < length; at++) {
-        output[at] = (char)(output[at] == '\n' ? '|' : output[at] == '\0' ? '?' : output[at]);
-    }
-    char detail[sizeof sample->detail];
-    snprintf(detail, sizeof detail, "client.command %s%s%.*s", how, length > 0 ? "; it wrote: " : "",
-             (int)(length - from), output + from);
-    return sample_fail(sample, COMMAND_ERROR, detail);
+__attribute__((format(printf, 3, 4))) static enum outcome blame(struct sample *sample, enum outcome outcome,
+                                                                const char *format, ...) {
+    char how[128], detail[sizeof sample->detail];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(how, sizeof how, format, values);
+    va_end(values);
+    snprintf(detail, sizeof detail, "client.command %s", how);
+    return sample_fail(sample, outcome, detail);
 }
 
-static enum outcome judge(struct connection *connection, struct report *report, size_t tail_length) {
+/* A status of 0 proves little: a script may have swallowed a failure. */
+static enum outcome judge_wire(struct connection *connection, const struct observation *seen) {
     const struct command *command = connection->settings;
-    const struct observation *seen = &((const struct state *)connection->state)->observation;
     struct sample *sample = &connection->sample;
-    char how[48] = "";
-    if (report->status == FLOODED) {
-        snprintf(how, sizeof how, "flooded its output");
-    } else if (report->status != 0) {
-        snprintf(how, sizeof how, report->status < 0 ? "was ended by signal %d" : "exited with %d",
-                 abs((int)report->status));
-    } else if (seen->first_ns == 0 || seen->missed_packets) {
-        snprintf(how, sizeof how, "%s",
-                 seen->missed_packets ? "had its first packet missed" : "sent nothing to PQTESTBED_HOST");
+    int64_t received = seen->udp_received;
+    bool has_connected = seen->has_udp;
+    for (size_t i = 0; i < seen->flow_count; i++) {
+        const struct flow *flow = &seen->flows[i];
+        if (flow->alert != 0) {
+            return blame(sample, TLS_ERROR, "had its TLS handshake ended by an alert: %s",
+                         SSL_alert_desc_string_long(flow->alert));
+        }
+        if (flow->stage != NOT_TLS && flow->stage != FINISHED) {
+            return blame(sample, TLS_ERROR, "did not finish its TLS handshake");
+        }
+        uint32_t first_bytes = flow->first_encrypted_bytes;
+        if (command->needs_certificate && first_bytes != 0 && first_bytes < SHORTEST_CERTIFICATE) {
+            return blame(sample, MISMATCH, "sent no certificate, which client_sig asks for");
+        }
+        has_connected |= flow->is_connected;
+        received += flow->received;
     }
-    if (how[0] != '\0') {
-        return fail_quoting(sample, how, report->tail, tail_length);
+    if (!has_connected) {
+        return blame(sample, CONNECT_ERROR, "never got a connection");
     }
     if (seen->group == 0 && command->needs_tls) {
-        return sample_fail(sample, MISMATCH, "client.command made no TLS 1.3 handshake");
+        return blame(sample, MISMATCH, "made no TLS 1.3 handshake");
     }
     if (seen->group != 0 && command->expected_group != 0 && seen->group != command->expected_group) {
         return sample_fail(sample, MISMATCH, "another group was negotiated");
     }
-    sample->total_ns = report->ended_ns;
+    if (received < connection->page_bytes) {
+        return blame(sample, TRUNCATED, "received %" PRId64 " bytes, for a page of %" PRId64, received,
+                     connection->page_bytes);
+    }
     return OK;
+}
+
+static enum outcome judge(struct connection *connection, const struct report *report) {
+    const struct observation *seen = &((const struct state *)connection->state)->observation;
+    struct sample *sample = &connection->sample;
+    if (report->status == FLOODED) {
+        return blame(sample, COMMAND_ERROR, "flooded its output");
+    }
+    if (report->status != 0) {
+        return blame(sample, COMMAND_ERROR, report->status < 0 ? "was ended by signal %d" : "exited with %d",
+                     abs((int)report->status));
+    }
+    if (seen->missed_first_packet) {
+        return blame(sample, COMMAND_ERROR, "had its first packet missed");
+    }
+    if (seen->first_ns == 0) {
+        return blame(sample, COMMAND_ERROR, "sent nothing to PQTESTBED_HOST");
+    }
+    enum outcome outcome = judge_wire(connection, seen);
+    if (outcome == OK) {
+        sample->total_ns = report->ended_ns;
+    } else if (seen->missed_packets) {
+        return blame(sample, COMMAND_ERROR, "could not be checked, since packets were missed");
+    }
+    return outcome;
+}
+
+/* For clients/output.py, which finds the cause in it. */
+static void print_output(int64_t id, const char *output, size_t length) {
+    static const char digits[] = "0123456789abcdef";
+    printf("output\tid=%" PRId64 "\thex=", id);
+    for (size_t at = 0; at < length; at++) {
+        putchar(digits[(uint8_t)output[at] >> 4]);
+        putchar(digits[(uint8_t)output[at] & 15]);
+    }
+    putchar('\n');
 }
 
 static void note_observation(struct state *state, struct sample *sample) {
@@ -120,7 +170,10 @@ static void note_observation(struct state *state, struct sample *sample) {
     tap_read();
     sample->started_ns = seen->first_ns != 0 ? seen->first_ns : sample->started_ns;
     /* Packets are counted for one TCP connection. */
-    sample->client_port = seen->has_other_flows ? NO_PORT : seen->client_port;
+    sample->client_port = seen->flow_count == 1 ? seen->flows[0].client_port : 0;
+    if (seen->has_udp || seen->flow_count > 1) {
+        sample->client_port = NO_PORT;
+    }
     sample->hello_retry = seen->hello_retry;
     if (seen->group != 0) {
         snprintf(state->group, sizeof state->group, "0x%04x", (unsigned)(uint16_t)seen->group);
@@ -148,7 +201,13 @@ static enum outcome advance_command(struct connection *connection) {
     }
     note_observation(state, &connection->sample);
     connection->sample.cpu_ns = report.cpu_ns;
-    return judge(connection, &report, (size_t)length - offsetof(struct report, tail));
+    enum outcome outcome = judge(connection, &report);
+    size_t output_length = (size_t)length - offsetof(struct report, tail);
+    /* After a status of 0 and a page, however wrong, the output is that page and names no cause. */
+    if (outcome != OK && outcome != MISMATCH && outcome != TRUNCATED && output_length > 0) {
+        print_output(connection->sample.id, report.tail, output_length);
+    }
+    return outcome;
 }
 
 static void update_sample(struct connection *connection) {

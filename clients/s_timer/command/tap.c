@@ -5,42 +5,32 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <openssl/ssl.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
-enum { SNAP_BYTES = 512, RECORD_HEADER = 5, NS_PER_S = 1000000000 };
+/* A ring, since a socket's buffer is too small for a download, and only root may enlarge it. */
+enum { FRAME_BYTES = 512, FRAMES = 1 << 14, BLOCK_BYTES = 1 << 16, NS_PER_S = 1000000000 };
+/* An encrypted alert has its two bytes, its type and a tag. */
+enum { RECORD_HEADER = SSL3_RT_HEADER_LENGTH, ALERT_BYTES = 2 + 1 + 16 };
+
+/* The payload of a TCP packet, of which a frame holds only the first `kept` bytes. */
+struct segment {
+    uint32_t sequence, length;
+    const uint8_t *bytes;
+    size_t kept;
+};
 
 static int tap = -1;
+static uint8_t *ring;
 static LIST_HEAD(, observation) observations;
-
-/* Passes SYNs, ServerHellos and outgoing UDP, so that a download can't crowd them out. */
-static struct sock_filter filter[] = {
-    BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offsetof(struct iphdr, protocol)),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IPPROTO_UDP, 0, 2),
-    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 13, 14),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IPPROTO_TCP, 0, 13),
-    BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, 0),
-    BPF_STMT(BPF_LD | BPF_B | BPF_IND, offsetof(struct tcphdr, th_flags)),
-    BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, TH_SYN, 9, 0),
-    /* On past TCP's header, to a handshake record whose first message is of type 2. */
-    BPF_STMT(BPF_LD | BPF_B | BPF_IND, 12),
-    BPF_STMT(BPF_ALU | BPF_AND | BPF_K, 0xf0),
-    BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, 2),
-    BPF_STMT(BPF_ALU | BPF_ADD | BPF_X, 0),
-    BPF_STMT(BPF_MISC | BPF_TAX, 0),
-    BPF_STMT(BPF_LD | BPF_H | BPF_IND, 0),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0x1603, 0, 3),
-    BPF_STMT(BPF_LD | BPF_B | BPF_IND, RECORD_HEADER),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 2, 0, 1),
-    BPF_STMT(BPF_RET | BPF_K, SNAP_BYTES),
-    BPF_STMT(BPF_RET | BPF_K, 0),
-};
 
 static struct observation *observation_of(in_addr_t server) {
     struct observation *observation;
@@ -59,51 +49,170 @@ static int64_t to_monotonic_ns(struct timespec stamp) {
     return now_ns() - (int64_t)(wall.tv_sec - stamp.tv_sec) * NS_PER_S - (wall.tv_nsec - stamp.tv_nsec);
 }
 
-static void see(const uint8_t *packet, size_t length, struct timespec stamp) {
-    struct iphdr ip;
-    struct tcphdr tcp;
-    memcpy(&ip, packet, sizeof ip);
-    memcpy(&tcp, packet + 4 * ip.ihl, sizeof tcp);
-    struct observation *to = observation_of(ip.daddr), *from = observation_of(ip.saddr);
-    bool is_udp = ip.protocol == IPPROTO_UDP;
-    size_t message_at = 4 * ip.ihl + 4 * tcp.th_off + RECORD_HEADER;
-    if (to != NULL && (is_udp || (tcp.th_flags & (TH_SYN | TH_ACK)) == TH_SYN)) {
-        if (to->first_ns == 0) {
-            to->first_ns = to_monotonic_ns(stamp);
-            to->client_port = ntohs(tcp.th_sport);
+static bool starts_with(struct segment segment, int record_type, int first_byte) {
+    return segment.kept > RECORD_HEADER + 1 && segment.bytes[0] == record_type &&
+           segment.bytes[1] == SSL3_VERSION_MAJOR && segment.bytes[2] <= TLS1_3_VERSION - SSL3_VERSION &&
+           segment.bytes[RECORD_HEADER] == first_byte;
+}
+
+static void note_alert(struct flow *flow, struct segment segment) {
+    if (flow->stage != NOT_TLS && starts_with(segment, SSL3_RT_ALERT, SSL3_AL_FATAL) &&
+        segment.bytes[3] == 0 && segment.bytes[4] == 2) {
+        flow->alert = segment.bytes[RECORD_HEADER + 1];
+    }
+}
+
+/* In TLS 1.3, what a client first encrypts after the ServerHello is an alert or its last flight. In TLS 1.2,
+ * Finished follows ChangeCipherSpec. */
+static bool is_last_flight(const struct flow *flow, int type, uint32_t length) {
+    if (type == SSL3_RT_APPLICATION_DATA) {
+        return flow->stage != HELLO_SENT && length > ALERT_BYTES;
+    }
+    return flow->stage == CIPHER_CHANGED && type == SSL3_RT_HANDSHAKE;
+}
+
+static void see_sent(struct flow *flow, struct segment segment) {
+    if (flow->stage == NOT_TLS && starts_with(segment, SSL3_RT_HANDSHAKE, SSL3_MT_CLIENT_HELLO) &&
+        segment.bytes[RECORD_HEADER + 1] == 0) {
+        flow->stage = HELLO_SENT;
+        flow->next_record = segment.sequence;
+    }
+    for (uint32_t at; flow->stage != NOT_TLS && flow->stage != FINISHED &&
+                      (at = flow->next_record - segment.sequence) < segment.length;) {
+        if (at + RECORD_HEADER > segment.kept) {
+            /* The records can't be followed further, so nothing speaks against the handshake. */
+            flow->stage = FINISHED;
+            return;
         }
-        to->has_other_flows |= is_udp || to->client_port != ntohs(tcp.th_sport);
-    } else if (from != NULL && from->first_ns != 0 && !is_udp && message_at < length) {
-        int group = server_hello_group(packet + message_at, length - message_at);
-        from->group = group != 0 ? group : from->group;
-        from->hello_retry |= is_hello_retry_request(packet + message_at, length - message_at);
+        const uint8_t *header = segment.bytes + at;
+        uint32_t length = (uint32_t)header[3] << 8 | header[4];
+        note_alert(flow, (struct segment){.bytes = header, .kept = segment.kept - at});
+        if (is_last_flight(flow, header[0], length)) {
+            flow->stage = FINISHED;
+            flow->received = 0;
+            flow->first_encrypted_bytes = header[0] == SSL3_RT_APPLICATION_DATA ? length : 0;
+        } else if (flow->stage == HELLO_ANSWERED && header[0] == SSL3_RT_CHANGE_CIPHER_SPEC) {
+            flow->stage = CIPHER_CHANGED;
+        }
+        flow->next_record += RECORD_HEADER + length;
+    }
+}
+
+static void receive_up_to(struct flow *flow, uint32_t sequence) {
+    int32_t more = (int32_t)(sequence - flow->expected);
+    if (flow->is_connected && more > 0) {
+        flow->expected = sequence;
+        flow->received += more;
+    }
+}
+
+static void see_received(struct observation *observation, struct flow *flow, struct segment segment) {
+    /* What lies beyond a gap counts once the client acknowledges it. */
+    if ((int32_t)(segment.sequence - flow->expected) <= 0) {
+        receive_up_to(flow, segment.sequence + segment.length);
+    }
+    note_alert(flow, segment);
+    if (flow->stage == HELLO_SENT && starts_with(segment, SSL3_RT_HANDSHAKE, SSL3_MT_SERVER_HELLO)) {
+        const uint8_t *message = segment.bytes + RECORD_HEADER;
+        int group = server_hello_group(message, segment.kept - RECORD_HEADER);
+        bool is_retry = is_hello_retry_request(message, segment.kept - RECORD_HEADER);
+        observation->group = group != 0 ? group : observation->group;
+        observation->hello_retry |= is_retry;
+        flow->stage = is_retry ? HELLO_SENT : HELLO_ANSWERED;
+    }
+}
+
+static struct flow *flow_of(struct observation *observation, uint16_t client_port, bool may_add) {
+    for (size_t i = observation->flow_count; i-- > 0;) {
+        if (observation->flows[i].client_port == client_port) {
+            return &observation->flows[i];
+        }
+    }
+    if (!may_add) {
+        return NULL;
+    }
+    observation->flows = resize(observation->flows, observation->flow_count + 1, sizeof(struct flow));
+    observation->flows[observation->flow_count] = (struct flow){.client_port = client_port};
+    return &observation->flows[observation->flow_count++];
+}
+
+static void see_tcp(struct observation *observation, bool is_sent, struct segment segment) {
+    struct tcphdr tcp;
+    if (segment.kept < sizeof tcp) {
+        return;
+    }
+    memcpy(&tcp, segment.bytes, sizeof tcp);
+    uint32_t header = 4U * tcp.th_off;
+    bool is_syn = (tcp.th_flags & TH_SYN) != 0, is_ack = (tcp.th_flags & TH_ACK) != 0;
+    /* Only a SYN begins one: an earlier attempt's connection may still be closing. */
+    struct flow *flow = flow_of(observation, ntohs(is_sent ? tcp.th_sport : tcp.th_dport), is_sent && is_syn);
+    if (flow == NULL || segment.kept < header) {
+        return;
+    }
+    segment = (struct segment){ntohl(tcp.th_seq) + is_syn, segment.length - header, segment.bytes + header,
+                               segment.kept - header};
+    if (is_sent) {
+        if (is_ack) {
+            receive_up_to(flow, ntohl(tcp.th_ack));
+        }
+        see_sent(flow, segment);
+        return;
+    }
+    if (is_syn && !flow->is_connected) {
+        flow->is_connected = true;
+        flow->expected = segment.sequence;
+    }
+    see_received(observation, flow, segment);
+    if ((tcp.th_flags & TH_FIN) != 0 && segment.sequence + segment.length == flow->expected) {
+        flow->expected++; /* A FIN has a number, but is no byte of a page. */
+    }
+}
+
+static void see(const struct tpacket2_hdr *frame) {
+    const uint8_t *packet = (const uint8_t *)frame + frame->tp_net;
+    struct iphdr ip;
+    memcpy(&ip, packet, sizeof ip);
+    uint32_t header = 4U * ip.ihl;
+    if (ip.version != IPVERSION || frame->tp_snaplen < header + sizeof(struct udphdr)) {
+        return;
+    }
+    struct observation *to = observation_of(ip.daddr), *seen = to != NULL ? to : observation_of(ip.saddr);
+    if (seen == NULL) {
+        return;
+    }
+    uint32_t length = frame->tp_len - header;
+    if (ip.protocol == IPPROTO_TCP) {
+        see_tcp(seen, to != NULL, (struct segment){0, length, packet + header, frame->tp_snaplen - header});
+    } else if (ip.protocol == IPPROTO_UDP && to != NULL) {
+        seen->has_udp = true;
+    } else if (ip.protocol == IPPROTO_UDP && seen->has_udp) {
+        bool has_header = (ntohs(ip.frag_off) & IP_OFFMASK) == 0;
+        seen->udp_received += length - (has_header ? (uint32_t)sizeof(struct udphdr) : 0);
+    }
+    if (seen->first_ns == 0 && (seen->has_udp || seen->flow_count > 0)) {
+        seen->first_ns = to_monotonic_ns((struct timespec){frame->tp_sec, frame->tp_nsec});
     }
 }
 
 void tap_read(void) {
-    static uint8_t packet[SNAP_BYTES];
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct timespec))];
-    for (;;) {
-        struct iovec data = {packet, sizeof packet};
-        struct msghdr message = {
-            .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-        ssize_t length = recvmsg(tap, &message, MSG_DONTWAIT);
-        const struct cmsghdr *header = length > 0 ? CMSG_FIRSTHDR(&message) : NULL;
-        if (header == NULL) {
-            break;
-        }
-        struct timespec stamp;
-        memcpy(&stamp, CMSG_DATA(header), sizeof stamp);
-        see(packet, (size_t)length, stamp);
-    }
+    static size_t next;
     struct tpacket_stats counts;
     socklen_t size = sizeof counts;
+    for (;; next = (next + 1) % FRAMES) {
+        struct tpacket2_hdr *frame = (void *)(ring + next * FRAME_BYTES);
+        if ((__atomic_load_n(&frame->tp_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER) == 0) {
+            break;
+        }
+        see(frame);
+        __atomic_store_n(&frame->tp_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
+    }
     if (getsockopt(tap, SOL_PACKET, PACKET_STATISTICS, &counts, &size) != 0) {
         die("getsockopt");
     }
     struct observation *observation;
     LIST_FOREACH(observation, &observations, others) {
-        observation->missed_packets |= counts.tp_drops > 0 && observation->first_ns == 0;
+        observation->missed_packets |= counts.tp_drops > 0;
+        observation->missed_first_packet |= counts.tp_drops > 0 && observation->first_ns == 0;
     }
 }
 
@@ -118,15 +227,18 @@ void tap_open(int fd) {
         return;
     }
     tap = fd;
-    const int on = 1, buffer_bytes = 1 << 24;
-    const struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+    const int version = TPACKET_V2;
+    const struct tpacket_req shape = {BLOCK_BYTES, FRAMES * FRAME_BYTES / BLOCK_BYTES, FRAME_BYTES, FRAMES};
     const struct sockaddr_ll all = {.sll_family = AF_PACKET, .sll_protocol = htons(ETH_P_ALL)};
     if (fcntl(tap, F_SETFD, FD_CLOEXEC) != 0 ||
-        setsockopt(tap, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) != 0 ||
-        setsockopt(tap, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on) != 0 ||
-        setsockopt(tap, SOL_SOCKET, SO_RCVBUF, &buffer_bytes, sizeof buffer_bytes) != 0 ||
+        setsockopt(tap, SOL_PACKET, PACKET_VERSION, &version, sizeof version) != 0 ||
+        setsockopt(tap, SOL_PACKET, PACKET_RX_RING, &shape, sizeof shape) != 0 ||
         bind(tap, (const struct sockaddr *)&all, sizeof all) != 0) {
         die("opening the tap");
+    }
+    ring = mmap(NULL, (size_t)FRAMES * FRAME_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, tap, 0);
+    if (ring == MAP_FAILED) {
+        die("mapping the tap");
     }
     loop_watch(&watcher, tap);
 }
@@ -142,4 +254,5 @@ bool tap_begin(struct observation *observation) {
 
 void tap_end(struct observation *observation) {
     LIST_REMOVE(observation, others);
+    free(observation->flows);
 }

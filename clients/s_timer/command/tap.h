@@ -4,15 +4,34 @@
 
 #include <netinet/in.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/queue.h>
+
+enum tls_stage { NOT_TLS, HELLO_SENT, HELLO_ANSWERED, CIPHER_CHANGED, FINISHED };
+
+/* One TCP connection. */
+struct flow {
+    uint16_t client_port;
+    bool is_connected;
+    /* Sequence numbers: of the next byte from the server, and of the client's next TLS record. */
+    uint32_t expected, next_record;
+    /* Bytes from the server, in order. With TLS, those since the client's Finished. */
+    int64_t received;
+    enum tls_stage stage;
+    uint32_t first_encrypted_bytes; /* of the client's first record under TLS 1.3's handshake keys, or 0 */
+    int alert;                      /* a fatal one that was sent in the clear, or 0 */
+};
 
 /* Of the packets to and from one server address. It must start zeroed, but for that. */
 struct observation {
     in_addr_t server;
     int64_t first_ns;
-    uint16_t client_port;
-    bool has_other_flows, missed_packets;
+    struct flow *flows;
+    size_t flow_count;
+    bool has_udp;
+    int64_t udp_received;
+    bool missed_packets, missed_first_packet;
     int group; /* of the last ServerHello */
     bool hello_retry;
     LIST_ENTRY(observation) others;

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pqtestbed import process
 from pqtestbed.certificates import Credentials
@@ -42,6 +43,14 @@ class Site:
         return Endpoint(
             self.port, files.ca, files.chain, files.client_chain, files.client_key, self.suite.server_name
         )
+
+
+class Caller(NamedTuple):
+    """The client's end of a TCP connection, and the address that it called."""
+
+    address: str
+    port: int
+    server_address: str
 
 
 class SiteError(UnsupportedError):
@@ -83,6 +92,8 @@ class Server(AbstractContextManager["Server"]):
 
     # Set if its connections are being recorded, which replay needs and live mode does not.
     recorder: FlightRecorder | None = None
+    # Whether it is known to serve connections side by side. If not, the preflight finds out.
+    is_concurrent = True
 
     @abc.abstractmethod
     def endpoint(self, cell: Cell) -> Endpoint:
@@ -94,6 +105,10 @@ class Server(AbstractContextManager["Server"]):
 
     def raise_if_broken(self) -> None:
         return
+
+    def callers(self, port: int) -> list[Caller]:
+        """The connections on that port that it has not finished with. Asked only if it takes turns."""
+        return []
 
     def errors(self) -> list[str]:
         """Its latest complaints, oldest first."""

@@ -10,21 +10,25 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from pqtestbed import process, user_command
+from pqtestbed.clients.output import TAIL_BYTES, quote
 from pqtestbed.errors import HostError
 from pqtestbed.model import Cell, ServerEnd
-from pqtestbed.servers.base import Endpoint, Server, ServerOptions, Site, SiteError, write_pages
+from pqtestbed.servers.base import Caller, Endpoint, Server, ServerOptions, Site, SiteError, write_pages
 from pqtestbed.workspace import Workspace
 
 # `struct report` of netns/supervise/report.h.
-_REPORT, _TAIL_BYTES = struct.Struct("3q"), 2048
+_REPORT = struct.Struct("3q")
 _STILL_RUNNING, _FLOODED = 256, 257
-_QUOTED_LINES = 5
 _POLL_S, _SHORTEST_START_S = 0.01, 3
 # As /proc/net writes them.
 _LISTENING = {"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"}
+# Established, half open, and closed by the client alone. In these a connection may still await its `accept`.
+_WAITING = ("01", "03", "08")
 
 
 class CommandServer(Server):
+    is_concurrent = False
+
     def __init__(
         self,
         workspace: Workspace,
@@ -88,17 +92,31 @@ class CommandServer(Server):
     def errors(self) -> list[str]:
         return [each.describe() for each in self._running.values()]
 
+    def callers(self, port: int) -> list[Caller]:
+        return [
+            Caller(_ipv4(remote), int(remote[-4:], 16), _ipv4(local))
+            for table in ("tcp", "tcp6")
+            for _, local, remote, state, _, _, _, _, _, inode, *_ in self._sockets(table, port)
+            # A socket has an inode for as long as a process holds it.
+            if state in _WAITING or (state != _LISTENING[table] and inode != "0")
+        ]
+
+    def _sockets(self, table: str, port: int) -> list[list[str]]:
+        assert self._options.place.namespace
+        try:
+            lines = self._options.place.namespace.read(f"/proc/net/{table}").splitlines()[1:]
+        except FileNotFoundError:  # A kernel without IPv6.
+            return []
+        return [row for row in map(str.split, lines) if row[1].endswith(f":{port:04X}")]
+
     def _listeners(self, site: Site) -> list[str]:
         """The addresses, in hexadecimal, on which anything in the namespace listens on the site's port."""
-        assert self._options.place.namespace
-        found = []
-        for table, state in self._tables.items():
-            with contextlib.suppress(FileNotFoundError):
-                rows = map(
-                    str.split, self._options.place.namespace.read(f"/proc/net/{table}").splitlines()[1:]
-                )
-                found += [r[1][:-5] for r in rows if r[3] == state and r[1].endswith(f":{site.port:04X}")]
-        return found
+        return [
+            row[1][:-5]
+            for table, state in self._tables.items()
+            for row in self._sockets(table, site.port)
+            if row[3] == state
+        ]
 
     def _await_listening(self, site: Site) -> None:
         running, limit_s = self._running[site], max(_SHORTEST_START_S, self._options.idle_timeout_s)
@@ -109,6 +127,11 @@ class CommandServer(Server):
             time.sleep(_POLL_S)
         how = "on all addresses" if self._listeners(site) else "on PQTESTBED_PORT"
         raise SiteError(site, running.describe(f"did not listen {how} within {limit_s:g} s, the timeout"))
+
+
+def _ipv4(address_and_port: str) -> str:
+    """A socket that listens on IPv6 too has it in the last four bytes."""
+    return socket.inet_ntoa(struct.pack("I", int(address_and_port[-13:-5], 16)))
 
 
 class _Supervised:
@@ -133,15 +156,13 @@ class _Supervised:
             if not self.has_ended:
                 self._channel.send(b"?")
         with contextlib.suppress(ConnectionError):
-            self._report = self._channel.recv(_REPORT.size + _TAIL_BYTES) or self._report
+            self._report = self._channel.recv(_REPORT.size + TAIL_BYTES) or self._report
         status = _REPORT.unpack_from(self._report)[0]
         how = {
             _STILL_RUNNING: "lost its supervisor" if self.has_ended else if_running,
             _FLOODED: f"flooded its output with over {user_command.FLOOD_BYTES_PER_S:,} bytes a second",
         }.get(status, f"was ended by signal {-status}" if status < 0 else f"exited with {status}")
-        lines = self._report[_REPORT.size :].decode(errors="replace").strip().splitlines()[-_QUOTED_LINES:]
-        said = "".join(each if each.isprintable() else "?" for each in " | ".join(lines))
-        return f"server.command {how}; {f'it wrote: {said}' if said else 'it wrote nothing'}"
+        return f"server.command {how}; {quote(self._report[_REPORT.size :])}"
 
     def stop(self) -> None:
         self._channel.close()

@@ -29,8 +29,10 @@ class _Once:
     def step(self, now_ns: int, completed: Sequence[Completed]) -> Step:
         self.completed += [attempt for attempt in completed if attempt.tag is self]
         start = Start(self._ready, now_ns, self._ready.lanes.addresses[0], self, after_close=True)
-        starts, self._started = [] if self._started else [start], True
-        return Step(starts, is_last=bool(self.completed))
+        if self._started or not self._ready.lanes.server_is_free(now_ns):
+            return Step(is_last=bool(self.completed))
+        self._started = True
+        return Step([start])
 
 
 class AttemptLoop:

@@ -11,6 +11,7 @@ from pqtestbed.store.state import describe_failure
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.job import Display, Sink
 from pqtestbed.sweep.sample_writer import SampleWriter
+from pqtestbed.sweep.storable import storable
 
 
 class PartLog:
@@ -27,6 +28,7 @@ class PartLog:
         self._settled: list[Check] = []
         self._check_again: Callable[[], list[Check]] = list
         self._stopped: set[str] = set()
+        self._shown: set[str] = set()
 
     def add_setting(self, kind: str, setting: dict[str, Any]) -> None:
         self.settings.setdefault(kind, []).append(setting)
@@ -59,7 +61,8 @@ class PartLog:
         self.save()
 
     def stop(self, cells: Iterable[Cell], stop: Stop) -> None:
-        self._stop([cell.id for cell in cells], stop)
+        for cell in cells:
+            self._stop([cell.id], stop, cell)
 
     def stop_for_noise(self, cells: Iterable[Cell], why: str) -> None:
         self.stop(cells, Stop(cause="noise", detail=why))
@@ -74,7 +77,11 @@ class PartLog:
         self._part["duration_s"] = round((self._now_ns() - self._began_ns) / NS_PER_S, 3)
         self.sink.put_part(self._part)
 
-    def _stop(self, cell_ids: Iterable[str], stop: Stop) -> None:
+    def _stop(self, cell_ids: Iterable[str], stop: Stop, about: Cell | None = None) -> None:
+        whole, detail = stop["detail"], storable(stop["detail"], about)
+        if detail != whole and whole not in self._shown:
+            self._shown.add(whole)
+            self.say(f"note: the run stores only part of this: {whole}")
         for cell_id in cell_ids:
             self._stopped.add(cell_id)
-            self.sink.update_cell(cell_id, {"stopped": stop})
+            self.sink.update_cell(cell_id, {"stopped": Stop(cause=stop["cause"], detail=detail)})

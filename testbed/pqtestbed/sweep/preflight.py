@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pqtestbed.clients.primitives.device import device_model
-from pqtestbed.model import Cell, Exchange, group_by
+from pqtestbed.model import Cell, Exchange, Stack, group_by
 from pqtestbed.protocols.timeline import Side
 from pqtestbed.replay import record
 from pqtestbed.replay.script import Scaling
@@ -26,6 +26,8 @@ class Preflight:
     cells: list[Cell] = field(default_factory=list)
     costs: dict[Exchange, Cost] = field(default_factory=dict)
     recordings: Recordings = field(default_factory=Recordings)
+    # Those whose server takes one connection at a time.
+    serial: set[Stack] = field(default_factory=set)
 
 
 def run_preflight(job: Job, setup: Setup, log: PartLog) -> Preflight:
@@ -33,11 +35,16 @@ def run_preflight(job: Job, setup: Setup, log: PartLog) -> Preflight:
     for alike in group_by(job.cells, lambda cell: cell.stack).values():
         for exchange, trial in _try_all(alike, job, setup, log).items():
             found.costs[exchange] = trial.cost(exchange)
+            if trial.is_held_up:
+                found.serial.add(exchange.stack)
             if trial.recorded:
                 found.recordings.replace(exchange, trial.recorded)
                 summaries[exchange] = record.summarise(trial.recorded)
                 log.sink.put_recording(exchange.id, summaries[exchange])
     found.cells = log.not_stopped(job.cells)
+    _announce_serial(
+        [c for c in found.cells if c.stack in found.serial and not c.workload.is_throughput], log
+    )
     for cell in (each for each in found.cells if each.exchange in summaries):
         log.sink.update_cell(cell.id, {"recording": cell.exchange.id})
         if cell.client.is_slowed or cell.server.is_slowed:
@@ -74,6 +81,11 @@ def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dic
             {exchange for cell in replayed for exchange in _exchanges(cell)},
             lambda made: log.show(f"recording {len(wanted):,} suite(s), {made:,} connections so far"),
         )
+        # One exchange for each suite, since each has a server of its own.
+        for exchange in {each.suite: each for each in trials if not trials[each].stop}.values():
+            if testbed.is_held_up(exchange, trials[exchange]):
+                trials[exchange].is_held_up = True
+                break
     for cell in (each for each in cells if each.client.command):
         if any(sample.hello_retry for sample, _, _ in trials[cell.exchange].used):
             log.sink.update_cell(cell.id, {"hello_retry": True})
@@ -91,6 +103,12 @@ def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dic
             covered = [cell.id for cell in replayed if exchange in _exchanges(cell)]
             log.add_checks([{**trial.check, "cells": covered}])
     return working
+
+
+def _announce_serial(cells: Sequence[Cell], log: PartLog) -> None:
+    for name, own in group_by(cells, lambda cell: cell.server.name or "server.command").items():
+        log.add_setting("serial_servers", {"cells": [cell.id for cell in own]})
+        log.say(f"note: a stalled connection holds up the next, so {name} gets one attempt at a time")
 
 
 def _exchanges(cell: Cell) -> tuple[Exchange, Exchange]:

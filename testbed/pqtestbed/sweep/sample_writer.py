@@ -13,6 +13,7 @@ from pqtestbed.store.samples import Folder
 from pqtestbed.sweep.job import Sink
 from pqtestbed.sweep.scheduling.attempts import Completed
 from pqtestbed.sweep.scheduling.windows import Window
+from pqtestbed.sweep.storable import storable
 
 _STORE_EVERY_NS = 10 * NS_PER_S
 _ROWS_PER_FILE = 15_000
@@ -41,6 +42,8 @@ class SampleWriter:
         self._epoch_ns, self._now_ns, self._stored_ns = epoch_ns, now_ns, now_ns()
         self._held: dict[Window, _Tables] = {}
         self._cell_columns: dict[str, dict[str, ColumnValue]] = {}
+        # Thousands of attempts a second may fail in the same words.
+        self._storable = functools.lru_cache(maxsize=4096)(storable)
 
     def take(self, attempts: list[Completed], valid: bool = True) -> list[pa.Table]:
         """Move the attempts out of the list, and into a table if there are any."""
@@ -114,7 +117,7 @@ class SampleWriter:
             "first_byte_ms": _since(origin_ns, sample.first_byte_ns),
             "total_ms": _since(origin_ns, sample.total_ns),
             "lag_ms": _since(sample.scheduled_ns, sample.started_ns),
-            "detail": sample.detail or None,
+            "detail": self._storable(sample.detail, cell) if sample.detail else None,
             "lane": attempt.ready.lanes.addresses.index(attempt.address),
             "recording": attempt.request.recording,
             "packets_up": sample.packets_up,

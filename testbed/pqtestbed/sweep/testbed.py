@@ -27,8 +27,9 @@ from pqtestbed.sweep.plan import TestbedPlan
 from pqtestbed.sweep.plan.batches import CONTROL
 from pqtestbed.sweep.plan.cost import Costs
 from pqtestbed.sweep.programs import Programs
-from pqtestbed.sweep.scheduling.attempts import PacketCounter, ReadyCell, Start
-from pqtestbed.sweep.scheduling.lane_pool import LanePool
+from pqtestbed.sweep.scheduling.attempts import PacketCounter, ReadyCell
+from pqtestbed.sweep.scheduling.lane_pool import LanePool, TurnPool, Turns
+from pqtestbed.sweep.serial_server import IdleWatch
 from pqtestbed.workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
@@ -69,11 +70,14 @@ class Testbed:
 
     For targets it has no network, and is given its `server`.
     With `record`, both sides are recorded if they can be, and the server logs why handshakes fail.
+    With `one_at_a_time`, no attempt starts before its server has finished with the last.
     """
 
     server: Server
 
-    def __init__(self, setup: Setup, plan: TestbedPlan, *, record: bool = False) -> None:
+    def __init__(
+        self, setup: Setup, plan: TestbedPlan, *, record: bool = False, one_at_a_time: bool = False
+    ) -> None:
         self.plan, self.protocol = plan, protocol_of(plan.cells[0])
         self._setup, self._record = setup, record
         self._programs, self._free_port = Programs(setup.workspace, plan.cells[0].stack), _FIRST_PORT
@@ -84,6 +88,9 @@ class Testbed:
         self._replays: dict[Scripts, Request] = {}
         self._tickets: dict[Settings, list[ReadyCell]] = {}
         self._tickets_due_ns = 0
+        self._tickets_to_renew: list[ReadyCell] = []
+        self._one_at_a_time = one_at_a_time
+        self._turns: dict[int, Turns] = {}
 
     def __enter__(self) -> Self:
         with self._stack:
@@ -105,7 +112,7 @@ class Testbed:
     ) -> None:
         """Start a server for these cells, in place of any earlier one."""
         self._serving.close()
-        self._requests, self._tickets = {}, {}
+        self._requests, self._tickets, self._turns = {}, {}, {}
         workspace, suites = self._setup.workspace, dict.fromkeys(cell.exchange.suite for cell in cells)
         ports = enumerate(suites, first_port or self._free_port)
         sites = [self._programs.site(suite, port, other_groups) for port, suite in ports]
@@ -156,6 +163,7 @@ class Testbed:
         return self._requests[key]
 
     def live(self, cell: Cell, lanes: LanePool) -> ReadyCell:
+        lanes = self._in_turn(cell, lanes)
         return ReadyCell(cell, lanes, [self.requests(cell).timed], self.clients, self._counter(cell, lanes))
 
     def replay(self, cell: Cell, lanes: LanePool, recorded: Sequence[Scripts]) -> ReadyCell:
@@ -177,7 +185,8 @@ class Testbed:
             return None
         timeout_ns = cell.timeout_ns if cell.target else UNTIMED_TIMEOUT_NS
         untimed = replace(cell, workload=Workload(), timeout_ns=timeout_ns)
-        each = [ReadyCell(untimed, LanePool(lanes.addresses), [request], [client]) for client in self.clients]
+        lanes = self._in_turn(cell, LanePool(lanes.addresses[:1]), goes_first=True)
+        each = [ReadyCell(untimed, lanes, [request], [client]) for client in self.clients]
         self._tickets[request.settings] = each
         self._tickets_due_ns = self._setup.host.now_ns() + _TICKET_AGE_NS
         return [self._setup.loop.once(ready) for ready in each][-1].sample
@@ -191,10 +200,11 @@ class Testbed:
             self._replay_server.raise_if_broken()
         if (now_ns := self._setup.host.now_ns()) > self._tickets_due_ns:
             self._tickets_due_ns = now_ns + _TICKET_AGE_NS
-            self._setup.loop.send(
-                Start(ready, now_ns + turn * NS_PER_S // 10, ready.lanes.addresses[0])
-                for turn, ready in enumerate(itertools.chain(*self._tickets.values()))
-            )
+            self._tickets_to_renew = list(itertools.chain(*self._tickets.values()))
+        for turn, ready in enumerate(list(self._tickets_to_renew)):
+            if start := ready.start(now_ns + turn * NS_PER_S // 10):
+                self._tickets_to_renew.remove(ready)
+                self._setup.loop.send([start])
 
     def client_cpu_seconds(self) -> float:
         """Of all that runs on the client's cores: the clients, the network's programs and this process."""
@@ -229,6 +239,14 @@ class Testbed:
     @property
     def _connections(self) -> int:
         return sum(self._setup.loop.clients[client] for client in self.clients)
+
+    def _in_turn(self, cell: Cell, lanes: LanePool, goes_first: bool = False) -> LanePool:
+        if not self._one_at_a_time:
+            return lanes
+        if (port := self.server.endpoint(cell).port) not in self._turns:
+            watch = IdleWatch(self.server, port, self.network.client, self._setup.host.now_ns)
+            self._turns[port] = Turns(watch)
+        return TurnPool(lanes, self._turns[port], goes_first)
 
     def _counter(self, cell: Cell, lanes: LanePool) -> PacketCounter | None:
         """Only a latency cell on its own lanes has its packets counted."""

@@ -19,6 +19,7 @@ from pqtestbed.sweep.plan import Cost, TestbedPlan
 from pqtestbed.sweep.plan.guessed_cost import guess_cost
 from pqtestbed.sweep.plan.lanes import LanePlan
 from pqtestbed.sweep.scheduling.watchdog import OWN_TOLERANCE_NS
+from pqtestbed.sweep.serial_server import stalled
 from pqtestbed.sweep.testbed import UNTIMED_TIMEOUT_NS, Setup, Testbed
 
 _LANE = "trials"
@@ -28,6 +29,8 @@ _FEWEST_CONNECTIONS = 5
 _TIME_EACH_NS = 3 * NS_PER_S
 # While replay is not shown to be close, more pairs may settle it: each time, this many times as many.
 _MORE_PAIRS = (1, 2, 4)
+# A connection that takes this much longer than it did alone is being held up.
+_HELD_UP_NS, _HELD_UP_FACTOR = NS_PER_S, 3
 
 
 class _MismatchError(UnsupportedError):
@@ -45,6 +48,7 @@ class Trial:
     used: list[tuple[Sample, int, int]] = field(default_factory=list)
     pairs: list[Replayed] = field(default_factory=list)
     spent_ns: int = 0
+    is_held_up: bool = False
 
     def cost(self, exchange: Exchange) -> Cost:
         if self.recorded:
@@ -120,6 +124,18 @@ class TrialTestbed(Testbed):
                 )
             unsettled = [e for e in unsettled if (check := trials[e].check) and not check["passed"]]
         return trials
+
+    def is_held_up(self, exchange: Exchange, alone: Trial) -> bool:
+        """Whether stalled connections keep the server from another. It may not survive them, so ask last."""
+        if self.server.is_concurrent:
+            return False
+        timeout_ns = _HELD_UP_NS + _HELD_UP_FACTOR * max(
+            sample.total_ns - sample.scheduled_ns for sample, _, _ in alone.used
+        )
+        cell, lanes = Cell.making(exchange, timeout_ns=timeout_ns), self.lanes(_LANE)
+        port, speaks_tls = self.server.endpoint(cell).port, not cell.stack.has_own_protocol
+        with stalled(self.network.client, lanes.addresses[0], port, speaks_tls):
+            return self._setup.loop.once(self.live(cell, lanes)).sample.outcome != "ok"
 
     def until(self, exchange: Exchange, is_enough: Callable[[Trial], bool]) -> Trial:
         """Connect until that holds. Raises an UnsupportedError."""

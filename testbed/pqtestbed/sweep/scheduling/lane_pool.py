@@ -1,12 +1,13 @@
 """Which address an attempt may use, and when."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from pqtestbed.model import NS_PER_S
+from pqtestbed.model import NS_PER_MS, NS_PER_S
 
 # After a failure, packets of that connection may still be queued on its lane.
 _REST_AFTER_FAILURE_NS = 5 * NS_PER_S
+_LOOK_EVERY_NS = 20 * NS_PER_MS
 
 
 class LanePool:
@@ -23,6 +24,9 @@ class LanePool:
         # A heap, by when each is free, so that one which rests holds up no other.
         self._free = sorted((0, address) for address in self.addresses)
 
+    def server_is_free(self, at_ns: int) -> bool:
+        return True
+
     def take(self, start_ns: int) -> str | None:
         if not self._free or self._free[0][0] > start_ns:
             return None
@@ -33,6 +37,50 @@ class LanePool:
 
     def give_back(self, address: str, at_ns: int, failed: bool = False) -> None:
         heapq.heappush(self._free, (at_ns + self._pause_ns + failed * _REST_AFTER_FAILURE_NS, address))
+
+
+class Turns:
+    """Of a server that takes one connection at a time. All lanes that lead to it share this."""
+
+    def __init__(self, is_idle: Callable[[], bool]) -> None:
+        self.is_taken = False
+        self.promised_to: LanePool | None = None
+        self._is_idle, self._next_look_ns = is_idle, 0
+
+    def is_free(self, at_ns: int) -> bool:
+        """A client that has closed does not prove it: its last packets may be on their way, or lost."""
+        if self.is_taken or at_ns < self._next_look_ns:
+            return False
+        if self._is_idle():
+            return True
+        self._next_look_ns = at_ns + _LOOK_EVERY_NS
+        return False
+
+
+class TurnPool(LanePool):
+    """Lanes to such a server. If it `goes_first` and has to wait, it gets the next turn."""
+
+    def __init__(self, lanes: LanePool, turns: Turns, goes_first: bool = False) -> None:
+        super().__init__(lanes.addresses, exclusive=True)
+        self._lanes, self._turns, self._goes_first = lanes, turns, goes_first
+
+    def server_is_free(self, at_ns: int) -> bool:
+        return self._turns.is_free(at_ns)
+
+    def take(self, start_ns: int) -> str | None:
+        turns = self._turns
+        if self._goes_first and turns.promised_to is None:
+            turns.promised_to = self
+        if turns.promised_to not in (None, self) or not turns.is_free(start_ns):
+            return None
+        if address := self._lanes.take(start_ns):
+            turns.is_taken, turns.promised_to = True, None
+        return address
+
+    def give_back(self, address: str, at_ns: int, failed: bool = False) -> None:
+        self._turns.is_taken = False
+        if self._lanes.exclusive:
+            self._lanes.give_back(address, at_ns, failed)
 
 
 class TargetPool(LanePool):

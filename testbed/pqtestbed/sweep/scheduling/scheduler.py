@@ -9,12 +9,15 @@ from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.sweep.scheduling.allocation import Allocation
 from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start, Step
 from pqtestbed.sweep.scheduling.controls import Calibration
+from pqtestbed.sweep.scheduling.lane_pool import TurnPool
 from pqtestbed.sweep.scheduling.pacer import NoiseLimit, Pacer
 from pqtestbed.sweep.scheduling.rounds import Rounds
 from pqtestbed.sweep.scheduling.watchdog import Watchdog
 from pqtestbed.sweep.scheduling.windows import Window
 
 _SOONEST_START_NS = 5 * NS_PER_MS
+# A server that takes turns stands idle for as long as its next start is planned ahead.
+_TURN_LOOKAHEAD_NS = 60 * NS_PER_MS
 # How many cells are asked for a free lane before a slot is left empty.
 _TRIES_PER_SLOT = 4
 # A shorter wait for the last attempts is not worth cutting.
@@ -53,6 +56,8 @@ class Scheduler:
         # Long enough that a loss-free handshake ends within the window after its own.
         longest_rtt_ns = max(ready.cell.link.rtt_ns for ready in wanted)
         self._window_ns = min(5 * NS_PER_S, max(NS_PER_S, int(2.5 * longest_rtt_ns)))
+        all_take_turns = all(isinstance(ready.lanes, TurnPool) for ready in wanted)
+        self._lookahead_ns = _TURN_LOOKAHEAD_NS if all_take_turns else LOOKAHEAD_NS
         self._current: Window | None = None
         self._slot_ns = 0
         self._noise_limit = NoiseLimit()
@@ -78,7 +83,7 @@ class Scheduler:
                 self._accept(attempt, attempt.tag, now_ns)
         self._slot_ns = max(self._slot_ns, now_ns + _SOONEST_START_NS)
         self.allocation.revise(self.rounds, now_ns)
-        starts = self._schedule(now_ns + LOOKAHEAD_NS)
+        starts = self._schedule(now_ns + self._lookahead_ns)
         self._give_verdicts()
         self._take_back(self.watchdog.revoke())
         judged = self.watchdog.decide(self._is_idle)

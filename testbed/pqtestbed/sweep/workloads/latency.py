@@ -30,7 +30,8 @@ def measure_latency(
         testbeds = []
         for plan in batch.testbeds:
             log.show(f"building and checking the links of {len(plan.cells):,} cell(s)")
-            testbeds.append(testbed := stack.enter_context(Testbed(setup, plan)))
+            testbed = Testbed(setup, plan, one_at_a_time=plan.cells[0].stack in preflight.serial)
+            testbeds.append(stack.enter_context(testbed))
             testbed.serve_plan()
             log.add_setting("networks", testbed.network.settings())
             log.add_checks(testbed.check_rtt())
