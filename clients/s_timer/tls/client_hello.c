@@ -18,10 +18,10 @@ static int add_filler(SSL *ssl, unsigned type, unsigned context, const unsigned 
                       X509 *certificate, size_t depth, int *alert, void *argument) {
     (void)ssl, (void)type, (void)context, (void)certificate, (void)depth, (void)alert;
     static const unsigned char zeros[SSL3_RT_MAX_PLAIN_LENGTH];
-    const struct suite *suite = argument;
+    const struct hello_padding *padding = argument;
     *bytes = zeros;
-    *length = suite->filler_bytes > EXTENSION_HEADER ? suite->filler_bytes - EXTENSION_HEADER : 0;
-    return suite->filler_bytes > 0;
+    *length = padding->filler_bytes > EXTENSION_HEADER ? padding->filler_bytes - EXTENSION_HEADER : 0;
+    return padding->filler_bytes > 0;
 }
 
 static bool offer_as_a_browser(SSL_CTX *context) {
@@ -36,41 +36,17 @@ static bool offer_as_a_browser(SSL_CTX *context) {
                                   NULL, NULL, NULL, NULL) == 1;
 }
 
-bool client_hello_configure(struct suite *suite, const struct suite_options *options) {
-    if (!options->browser_hello && options->hello_bytes == 0) {
+bool client_hello_configure(SSL_CTX *context, struct hello_padding *padding, bool as_a_browser) {
+    if (!as_a_browser && padding->wanted_bytes == 0) {
         return true;
     }
-    suite->hello_bytes = options->hello_bytes;
-    suite->filler_bytes = options->browser_hello ? BROWSER_FILLER_BYTES : 0;
-    return (!options->browser_hello || offer_as_a_browser(suite->context)) &&
-           SSL_CTX_add_custom_ext(suite->context, FILLER_TYPE, SSL_EXT_CLIENT_HELLO, add_filler, NULL, suite,
-                                  NULL, NULL) == 1;
+    padding->filler_bytes = as_a_browser ? BROWSER_FILLER_BYTES : 0;
+    return (!as_a_browser || offer_as_a_browser(context)) &&
+           SSL_CTX_add_custom_ext(context, FILLER_TYPE, SSL_EXT_CLIENT_HELLO, add_filler, NULL, padding, NULL,
+                                  NULL) == 1;
 }
 
-BIO *client_hello_over_tcp(struct suite *suite) {
-    BIO *hello = BIO_new(BIO_s_mem());
-    BIO_up_ref(hello);
-    SSL *ssl = suite_new_connection(suite, true);
-    SSL_set_bio(ssl, BIO_new(BIO_s_mem()), hello);
-    SSL_do_handshake(ssl);
-    SSL_free(ssl);
-    return hello;
-}
-
-void client_hello_fit(struct suite *suite) {
-    if (suite->hello_bytes == 0) {
-        return;
-    }
-    suite->filler_bytes = 0;
-    BIO *hello = suite->write_hello(suite);
-    size_t unpadded = BIO_ctrl_pending(hello) + (suite->early_data ? EXTENSION_HEADER : 0);
-    BIO_free(hello);
-    suite->filler_bytes = suite->hello_bytes > unpadded ? suite->hello_bytes - unpadded : 0;
-}
-
-size_t client_hello_bytes(struct suite *suite, const char **bytes) {
-    if (suite->client_hello == NULL) {
-        suite->client_hello = suite->write_hello(suite);
-    }
-    return (size_t)BIO_get_mem_data(suite->client_hello, bytes);
+void client_hello_pad(struct hello_padding *padding, size_t unpadded_bytes, bool before_early_data) {
+    size_t bytes = unpadded_bytes + (before_early_data ? EXTENSION_HEADER : 0);
+    padding->filler_bytes = padding->wanted_bytes > bytes ? padding->wanted_bytes - bytes : 0;
 }

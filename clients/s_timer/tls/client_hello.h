@@ -2,15 +2,17 @@
 #ifndef S_TIMER_CLIENT_HELLO_H
 #define S_TIMER_CLIENT_HELLO_H
 
-#include "suite.h"
+#include <openssl/ssl.h>
+#include <stdbool.h>
 
-/* False if OpenSSL refuses. */
-bool client_hello_configure(struct suite *, const struct suite_options *);
-/* With its record header. */
-hello_writer client_hello_over_tcp;
-/* Pad it to the suite's `hello_bytes`. A new ticket changes how much that takes. */
-void client_hello_fit(struct suite *);
-/* One ClientHello, made once. Sending it again costs the client nothing, and the server as much as ever. */
-size_t client_hello_bytes(struct suite *, const char **bytes);
+struct hello_padding {
+    size_t wanted_bytes; /* of the whole hello, or 0 */
+    size_t filler_bytes;
+};
+
+/* False if OpenSSL refuses. Each later hello of the context has the filler that `padding` then names. */
+bool client_hello_configure(SSL_CTX *, struct hello_padding *, bool as_a_browser);
+/* Choose the filler that brings a hello of that size up to the one wanted. */
+void client_hello_pad(struct hello_padding *, size_t unpadded_bytes, bool before_early_data);
 
 #endif

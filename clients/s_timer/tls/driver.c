@@ -1,6 +1,5 @@
 #include "driver.h"
 
-#include "client_hello.h"
 #include "exchange.h"
 #include "tcp/tcp.h"
 
@@ -11,8 +10,19 @@ struct state {
     struct exchange *exchange;
 };
 
+/* With its record header. */
+static BIO *write_hello(struct suite *suite) {
+    BIO *hello = BIO_new(BIO_s_mem());
+    BIO_up_ref(hello);
+    SSL *ssl = suite_new_connection(suite, true);
+    SSL_set_bio(ssl, BIO_new(BIO_s_mem()), hello);
+    SSL_do_handshake(ssl);
+    SSL_free(ssl);
+    return hello;
+}
+
 static void *define_suite(const struct fields *fields, struct refusal *refusal) {
-    return suite_define(fields, refusal, client_hello_over_tcp);
+    return suite_define(fields, refusal, write_hello);
 }
 
 static void open_exchange(struct connection *connection) {

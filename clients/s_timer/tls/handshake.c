@@ -1,6 +1,5 @@
 #include "handshake.h"
 
-#include "client_hello.h"
 #include "server_hello.h"
 
 #include <string.h>
@@ -69,8 +68,8 @@ static const char *find_mismatch(const struct handshake *handshake, const struct
         !same_chain(SSL_get_peer_cert_chain(handshake->ssl), suite->expected_chain)) {
         return "the server sent another chain";
     }
-    if (handshake->seen.compression != suite->compression) {
-        return "the chain was not compressed; if it does not shrink, the server sends it as it is";
+    if (handshake->seen.compression != suite->compression && !suite->is_incompressible) {
+        return "the chain was not compressed; the server lacks that compressor, or has it switched off";
     }
     return suite->mutual && !handshake->seen.client_signature ? "the client did not authenticate" : NULL;
 }
@@ -81,7 +80,13 @@ enum outcome handshake_check(const struct handshake *handshake, struct sample *s
     sample->hello_retry = handshake->seen.client_hellos > 1;
     sample->resumed = SSL_session_reused(handshake->ssl) == 1;
     const char *mismatch = find_mismatch(handshake, sample);
-    return mismatch != NULL ? sample_fail(sample, MISMATCH, mismatch) : OK;
+    if (mismatch != NULL) {
+        return sample_fail(sample, MISMATCH, mismatch);
+    }
+    if (handshake->suite->is_incompressible) {
+        return sample_fail(sample, OK, "compression saves nothing: the chain does not shrink");
+    }
+    return OK;
 }
 
 const char *handshake_failure(const struct handshake *handshake) {
@@ -92,5 +97,5 @@ const char *handshake_failure(const struct handshake *handshake) {
 void handshake_keep_ticket(const struct handshake *handshake) {
     SSL_SESSION_free(handshake->suite->ticket);
     handshake->suite->ticket = SSL_SESSION_dup(SSL_get_session(handshake->ssl));
-    client_hello_fit(handshake->suite);
+    suite_fit_hello(handshake->suite);
 }

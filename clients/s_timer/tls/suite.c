@@ -1,6 +1,5 @@
 #include "suite.h"
 
-#include "client_hello.h"
 #include "core/loop.h"
 #include "merkle.h"
 #include "provider.h"
@@ -74,6 +73,30 @@ static bool offer_compression(struct suite *suite) {
     return SSL_CTX_set1_cert_comp_preference(suite->context, &suite->compression, 1) == 1;
 }
 
+/* A server sends a chain as it is if it lacks the compressor, and also if the chain would not shrink.
+ * To tell the two apart, this compresses the chain as a server does. */
+static bool is_incompressible(STACK_OF(X509) * chain, int compression) {
+    if (compression == 0 || sk_X509_num(chain) < 1) {
+        return false;
+    }
+    SSL_CTX *server = SSL_CTX_new(TLS_server_method());
+    if (server == NULL) {
+        die("SSL_CTX_new");
+    }
+    SSL_CTX_set_security_level(server, 0);
+    bool is_loaded = SSL_CTX_use_certificate(server, sk_X509_value(chain, 0)) == 1;
+    for (int i = 1; is_loaded && i < sk_X509_num(chain); i++) {
+        is_loaded = SSL_CTX_add1_chain_cert(server, sk_X509_value(chain, i)) == 1;
+    }
+    unsigned char *compressed = NULL;
+    size_t plain_bytes = 0;
+    size_t bytes =
+        is_loaded ? SSL_CTX_get1_compressed_cert(server, compression, &compressed, &plain_bytes) : 0;
+    OPENSSL_free(compressed);
+    SSL_CTX_free(server);
+    return bytes > 0 && bytes >= plain_bytes;
+}
+
 static void configure(struct suite *suite, const struct suite_options *options) {
     SSL_CTX *context = suite->context;
     if (given(options->expected_chain_file)) {
@@ -102,10 +125,11 @@ static void configure(struct suite *suite, const struct suite_options *options) 
         refuse(suite, "expected_chain_file", "the expected chain");
     } else if (given(options->keylog_file) && !open_keylog(suite, options->keylog_file)) {
         refuse(suite, "keylog_file", "the key log");
-    } else if (!client_hello_configure(suite, options)) {
+    } else if (!client_hello_configure(context, &suite->padding, options->browser_hello)) {
         refuse(suite, "browser_hello", "this hello");
     } else {
-        client_hello_fit(suite);
+        suite_fit_hello(suite);
+        suite->is_incompressible = is_incompressible(suite->expected_chain, suite->compression);
     }
 }
 
@@ -123,6 +147,7 @@ static struct suite *suite_new(const struct suite_options *options, hello_writer
         .early_data = options->early_data,
         .mutual = given(options->client_chain_file),
         .write_hello = write_hello,
+        .padding = {.wanted_bytes = options->hello_bytes},
     };
     if (suite->context == NULL) {
         die("SSL_CTX_new");
@@ -186,4 +211,21 @@ SSL *suite_new_connection(const struct suite *suite, bool offer_ticket) {
     }
     SSL_set_connect_state(ssl);
     return ssl;
+}
+
+void suite_fit_hello(struct suite *suite) {
+    if (suite->padding.wanted_bytes == 0) {
+        return;
+    }
+    suite->padding.filler_bytes = 0;
+    BIO *hello = suite->write_hello(suite);
+    client_hello_pad(&suite->padding, BIO_ctrl_pending(hello), suite->early_data);
+    BIO_free(hello);
+}
+
+size_t client_hello_bytes(struct suite *suite, const char **bytes) {
+    if (suite->client_hello == NULL) {
+        suite->client_hello = suite->write_hello(suite);
+    }
+    return (size_t)BIO_get_mem_data(suite->client_hello, bytes);
 }

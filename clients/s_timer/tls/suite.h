@@ -2,6 +2,7 @@
 #ifndef S_TIMER_SUITE_H
 #define S_TIMER_SUITE_H
 
+#include "client_hello.h"
 #include "core/driver.h"
 
 #include <openssl/ssl.h>
@@ -32,11 +33,12 @@ struct suite {
     STACK_OF(X509) * expected_chain;
     int expected_group, expected_sigalg, compression;
     bool expect_hello_retry, resume, early_data, mutual;
+    bool is_incompressible; /* the expected chain, by the compressor asked for */
     SSL_SESSION *ticket;
     FILE *keylog;
     hello_writer *write_hello;
     BIO *client_hello;
-    size_t hello_bytes, filler_bytes;
+    struct hello_padding padding;
 };
 
 /* Load our built-in provider and those that OPENSSL_CONF names. */
@@ -44,6 +46,10 @@ void suites_init(void);
 /* From the fields that are named as the members of `suite_options`. */
 struct suite *suite_define(const struct fields *, struct refusal *, hello_writer *);
 SSL *suite_new_connection(const struct suite *, bool offer_ticket);
+/* Pad the hello to the size wanted. A new ticket changes how much that takes. */
+void suite_fit_hello(struct suite *);
+/* One ClientHello, made once. Sending it again costs the client nothing, and the server as much as ever. */
+size_t client_hello_bytes(struct suite *, const char **bytes);
 /* The first reason in OpenSSL's error queue, which is the cause of the rest. */
 const char *openssl_reason(void);
 
