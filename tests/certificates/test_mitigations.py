@@ -247,7 +247,15 @@ def test_early_data_that_comes_too_late_is_sent_again_and_says_so(bench):
 def test_a_compressed_chain_is_smaller_and_seen_by_another_client(bench, compression):
     suite = bench(**TWIN, compression=compression)
     sample = suite.attempt()
-    assert sample.outcome == "ok", sample.detail
+    assert (sample.outcome, sample.detail) == ("ok", "")
     plain = suite.attempt(suite.serve(replace(suite.suite, compression="none")))
     assert plain.outcome == "mismatch" and plain.bytes_received - sample.bytes_received > 300
     assert "CompressedCertificate" in suite.s_client("-trace")
+
+
+@pytest.mark.exhaustive
+def test_a_chain_that_does_not_shrink_is_an_answer(bench):
+    suite = bench(sig=LONG, scts=2, compression="zstd")
+    sample, plain = suite.attempt(), suite.attempt(suite.serve(replace(suite.suite, compression="none")))
+    assert (sample.outcome, sample.bytes_received) == ("ok", plain.bytes_received)
+    assert "saves nothing" in sample.detail

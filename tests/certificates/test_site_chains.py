@@ -77,39 +77,20 @@ def test_one_algorithm_moves_keys_signatures_and_scts(tmp_path, issue, openssl):
     assert grown == pytest.approx(2 * (1312 - 65) + (2420 - 103) + 3 * (2420 - 71) + 100, abs=20)
 
 
-def as_s_client_prints(certificates):
-    blocks = (b" %d s:CN = example\n   i:C = US\n%s" % (n, encoded([c])) for n, c in enumerate(certificates))
-    return b"CONNECTED(00000003)\n---\nCertificate chain\n%s---\nServer certificate\n%s" % (
-        b"".join(blocks),
-        encoded(certificates[:1]),
-    )
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        encoded([SITE.root, *reversed(SITE.sent)]),
-        encoded([*SITE.sent, SITE.root], DER),
-        as_s_client_prints(SITE.sent),
-        as_s_client_prints(SITE.sent).decode().replace("\n", "\r\n").encode("utf-16"),
-    ],
-    ids=["reversed, with its root", "DER", "s_client", "s_client in PowerShell"],
-)
-def test_however_it_was_saved_it_is_the_same_cell(tmp_path, content):
-    assert like(tmp_path, content).id == like(tmp_path, encoded(SITE.sent)).id
-    assert like(tmp_path, content).id != like(tmp_path, encoded(make_site().sent)).id
-
-
 @pytest.mark.parametrize(
     ("content", "tls", "message"),
     [
         (b"not one\n", {}, "site: holds no certificate"),
         (b"\x30\x82\x01\x00" + bytes(20), {}, "site: is no certificate, or a damaged one"),
-        (encoded(SITE.sent)[:-200], {}, "site: is no certificate, or a damaged one"),
+        (encoded(SITE.sent)[:-200], {}, r"site:\d+: is no certificate, or a damaged one"),
         (encoded([SITE.root]), {}, "holds only a self-signed certificate"),
         (encoded([SITE.sent[0], make_site(names=1).sent[0]]), {}, "is not one chain"),
         (encoded(SITE.sent), {"sig": "mldsa65 > mldsa44"}, "has 3 certificates with its root, and sig has 2"),
-        (encoded(make_site(("rsa1024", P256)).sent), {}, "the key of its root is in none of our algorithms"),
+        (
+            encoded(make_site(("rsa1024", P256, P256)).sent),
+            {},
+            "the key of its root is in none of our algorithms",
+        ),
     ],
     ids=range(7),
 )

@@ -48,11 +48,7 @@ def make_site(
     issued, signer, signers_name = [], None, None
     for depth, algorithm in enumerate(algorithms):
         is_leaf = depth == len(algorithms) - 1
-        key = (
-            ec.generate_private_key(CURVES[algorithm])
-            if algorithm in CURVES
-            else rsa.generate_private_key(65537, int(algorithm.removeprefix("rsa")))
-        )
+        key = new_key(algorithm)
         hosts = ["*.example.com", *(f"host-{number}.example.com" for number in range(1, names))]
         subject = f"CN={hosts[0]}" if is_leaf else f"CN=Example Authority {depth},O=Example\\, Inc.,C=US"
         name, end = x509.Name.from_rfc4514_string(subject), datetime.now(UTC) + timedelta(days=days_left)
@@ -72,6 +68,31 @@ def make_site(
         issued.append(builder.sign(signer, hashes.SHA256(), **signing))
         signer, signers_name = key, name
     return Site(issued[:0:-1], issued[0], key)
+
+
+class Party(NamedTuple):
+    """A name and a key, for chains that are no straight line."""
+
+    name: x509.Name
+    key: object
+
+    @classmethod
+    def new(cls, name, algorithm="ecdsa-p256"):
+        return cls(x509.Name.from_rfc4514_string(f"CN={name}"), new_key(algorithm))
+
+    def signs(self, subject, is_authority=True):
+        """Without key identifiers, so that only the signature tells who did."""
+        now, serial = datetime.now(UTC), x509.random_serial_number()
+        dates = now - timedelta(days=1), now + timedelta(days=1)
+        builder = x509.CertificateBuilder(self.name, subject.name, subject.key.public_key(), serial, *dates)
+        builder = builder.add_extension(x509.BasicConstraints(is_authority, None), True)
+        return builder.sign(self.key, hashes.SHA256())
+
+
+def new_key(algorithm):
+    if algorithm in CURVES:
+        return ec.generate_private_key(CURVES[algorithm])
+    return rsa.generate_private_key(65537, int(algorithm.removeprefix("rsa")))
 
 
 def _issued_by(signer, depth):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pqtestbed.algorithms import openssl_names
-from pqtestbed.certificates import der, leaf_extensions, merkle
-from pqtestbed.certificates.issuer import NO_SCTS, Blueprint, Identity, Issuer, Scts
+from pqtestbed.certificates import der, leaf_extensions, merkle, site_chain, twin
+from pqtestbed.certificates.issuer import NO_SCTS, Identity, Issuer, Scts
 from pqtestbed.certificates.openssl import Openssl
 from pqtestbed.errors import InputError, UnsupportedError
 from pqtestbed.model import Suite
@@ -23,7 +23,7 @@ _MAX_TICKETED_LEAF_BYTES = 65_000
 
 @dataclass(frozen=True)
 class Credentials:
-    """PEM files. A chain has its leaf first and no root. The client's are None without mutual TLS."""
+    """PEM files. A chain is as it is sent, leaf first. The client's are None without mutual TLS."""
 
     ca: Path
     chain: Path
@@ -42,11 +42,10 @@ def issue_credentials(
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=directory, prefix="draft-") as scratch:
         openssl = Openssl(toolchain, Path(scratch), providers)
-        server = (
-            _own(suite.certificate, directory) if suite.certificate else _issued(openssl, directory, suite)
-        )
-        if suite.intermediates == "suppressed":
-            server = _suppressed(server, directory)
+        if suite.certificate:
+            server = _own(suite.certificate, directory, suite)
+        else:
+            server = _issued(openssl, directory, suite)
         if not suite.client_chain:
             return server
         client = _client_leaf(Issuer(openssl, directory, "client", suite.find), suite)
@@ -55,36 +54,55 @@ def issue_credentials(
     )
 
 
-def _own(files: SiteChain, directory: Path) -> Credentials:
+def _own(files: SiteChain, directory: Path, suite: Suite) -> Credentials:
     """Written anew, since the user's file of certificates may hold their key too."""
-    from pqtestbed.certificates import site_chain  # few experiments need the X.509 library
-
     assert files.key and files.ca
     site = site_chain.read_served(Path(files.chain), Path(files.key), Path(files.ca))
     _check_unchanged(files, site.digest)
     assert site.root
-    folder = Path(tempfile.mkdtemp(dir=directory, prefix="own-"))
-    found = Credentials(folder / "ca.pem", folder / "chain.pem", folder / "key.pem")
-    found.ca.write_bytes(site_chain.to_pem([site.root]))
-    found.chain.write_bytes(site_chain.to_pem(site.sent))
-    found.key.touch(mode=0o600)
-    found.key.write_bytes(site_chain.read_key(Path(files.key)))
-    return found
+    key = Path(tempfile.mkdtemp(dir=directory, prefix="own-")) / "key.pem"
+    key.touch(mode=0o600)
+    key.write_bytes(site_chain.read_key(Path(files.key)))
+    is_suppressed = suite.intermediates == "suppressed"
+    trusted, sent = (
+        ([site.root, *site.path[1:]], site.path[:1]) if is_suppressed else ([site.root], site.sent)
+    )
+    return _written(directory, site_chain.to_pem(trusted).decode(), site_chain.to_pem(sent).decode(), key)
 
 
 def _issued(openssl: Openssl, directory: Path, suite: Suite) -> Credentials:
-    blueprints, sct_count = _imitated(suite.like, suite) if suite.like else ([], suite.scts)
-    issuer = Issuer(openssl, directory, "server", suite.find, blueprints)
+    site = _imitated(suite.like) if suite.like else None
+    # The site's own SCTs stay for as long as its root's algorithm does.
+    keeps_scts = site is not None and (
+        (suite.chain[0], suite.scts, suite.sct_sig) == (site.root_algorithm, site.sct_count, None)
+    )
+    issuer = Issuer(
+        openssl, directory, "server", suite.find, twin.blueprints(site, keeps_scts) if site else ()
+    )
     if suite.mtc != "none":
         return _merkle(issuer, directory, suite)
-    authority, scts = issuer.authority(suite.chain[:-1] or suite.chain), NO_SCTS
-    if sct_count:
-        log = issuer.signer(suite.sct_sig) if suite.sct_sig else authority.root
-        scts = Scts(sct_count, der.signature_bytes(log.encoded()))
-    _check_message_size(suite.padding_bytes + sct_count * leaf_extensions.sct_bytes(scts.signature_bytes))
+    authority = None if site and site.is_self_signed else issuer.authority(suite.chain[:-1] or suite.chain)
+    scts = NO_SCTS
+    if suite.scts and not keeps_scts:
+        log = (
+            authority.root
+            if authority and not suite.sct_sig
+            else issuer.signer(suite.sct_sig or suite.chain[0])
+        )
+        scts = Scts(suite.scts, der.signature_bytes(log.encoded()))
+    _check_message_size(suite.padding_bytes + scts.number * leaf_extensions.sct_bytes(scts.signature_bytes))
     leaf = issuer.leaf(suite.chain[-1], authority, scts, suite.padding_bytes)
-    _check_message_size(_message_bytes(leaf))
-    return Credentials(leaf.root.certificate, leaf.chain, leaf.key)
+    found = Credentials(leaf.root.certificate, leaf.chain, leaf.key)
+    if suite.intermediates == "suppressed":
+        # OpenSSL trusts only a root among these, so it still verifies the intermediates.
+        found = _written(directory, _pem([leaf.root, *leaf.lineage[1:-1]]), _pem([leaf]), leaf.key)
+    elif site and site.extras:
+        # A repeat of the leaf must not double the padding.
+        unpadded = issuer.leaf(suite.chain[-1], authority, scts)
+        sent = leaf.chain.read_text() + _pem(twin.extras(site, issuer, unpadded))
+        found = _written(directory, _pem([leaf.root]), sent, leaf.key)
+    _check_message_size(_message_bytes(found.chain))
+    return found
 
 
 def _merkle(issuer: Issuer, directory: Path, suite: Suite) -> Credentials:
@@ -96,10 +114,8 @@ def _merkle(issuer: Issuer, directory: Path, suite: Suite) -> Credentials:
     return _written(directory, issued.trust, issued.certificate, leaf.key)
 
 
-def _suppressed(sent: Credentials, directory: Path) -> Credentials:
-    """OpenSSL trusts only a root among these, so it still verifies the intermediates."""
-    leaf, *intermediates = (der.to_pem("CERTIFICATE", each) for each in der.read_certificates(sent.chain))
-    return _written(directory, sent.ca.read_text() + "".join(intermediates), leaf, sent.key)
+def _pem(identities: Sequence[Identity]) -> str:
+    return "".join(each.certificate.read_text() for each in identities)
 
 
 def _written(directory: Path, ca: str, chain: str, key: Path) -> Credentials:
@@ -110,14 +126,10 @@ def _written(directory: Path, ca: str, chain: str, key: Path) -> Credentials:
     return found
 
 
-def _imitated(like: SiteChain, suite: Suite) -> tuple[list[Blueprint], int]:
-    """With the number of SCTs to make. The site's own stay for as long as its root's algorithm does."""
-    from pqtestbed.certificates import site_chain, twin
-
+def _imitated(like: SiteChain) -> site_chain.SentChain:
     site = site_chain.read_imitated(Path(like.chain))
     _check_unchanged(like, site.digest)
-    keeps_scts = (suite.chain[0], suite.scts, suite.sct_sig) == (site.root_algorithm, site.sct_count, None)
-    return twin.blueprints(site, keeps_scts), 0 if keeps_scts else suite.scts
+    return site
 
 
 def _check_unchanged(files: SiteChain, digest: str) -> None:
@@ -130,7 +142,7 @@ def _check_unchanged(files: SiteChain, digest: str) -> None:
 def _client_leaf(issuer: Issuer, suite: Suite) -> Identity:
     chain = suite.client_chain
     leaf = issuer.leaf(chain[-1], issuer.authority(chain[:-1] or chain))
-    if (size := _message_bytes(leaf)) > _MAX_CLIENT_MESSAGE_BYTES:
+    if (size := _message_bytes(leaf.chain)) > _MAX_CLIENT_MESSAGE_BYTES:
         raise UnsupportedError(
             f"the client's chain takes {size:,} bytes, and nginx accepts {_MAX_CLIENT_MESSAGE_BYTES:,}"
         )
@@ -148,6 +160,6 @@ def _check_message_size(size: int) -> None:
         )
 
 
-def _message_bytes(leaf: Identity) -> int:
+def _message_bytes(chain: Path) -> int:
     """The body of the Certificate message: 4 bytes of framing, and 5 for each certificate."""
-    return 4 + sum(5 + len(certificate) for certificate in der.read_certificates(leaf.chain))
+    return 4 + sum(5 + len(certificate) for certificate in der.read_certificates(chain))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -58,6 +59,10 @@ class Identity:
         return self.folder / "key.pem"
 
     @property
+    def public_key(self) -> Path:
+        return self.folder / "public.pem"
+
+    @property
     def certificate(self) -> Path:
         return self.folder / "certificate.pem"
 
@@ -66,11 +71,13 @@ class Identity:
         return self.folder / "chain.pem"
 
     @property
+    def lineage(self) -> list["Identity"]:
+        """From itself up to its root."""
+        return [self, *self.issuer.lineage] if self.issuer else [self]
+
+    @property
     def root(self) -> "Identity":
-        identity = self
-        while identity.issuer:
-            identity = identity.issuer
-        return identity
+        return self.lineage[-1]
 
     def encoded(self) -> bytes:
         return der.read_certificates(self.certificate)[0]
@@ -113,6 +120,16 @@ class Issuer:
             self._issue(identity, 0)
         return identity
 
+    def copy(
+        self, blueprint: Blueprint, algorithm: str, issuer: Identity | None, key_of: Identity | None = None
+    ) -> Identity:
+        """A certificate beside the chain. Without `issuer` it signs itself."""
+        options = repr(blueprint), key_of.folder.name if key_of else ""
+        identity = self._identity(algorithm, issuer, "copy", *options)
+        if not identity.folder.exists():
+            self._issue(identity, 0, blueprint=blueprint, key_of=key_of)
+        return identity
+
     def sign(self, signer: Identity, message: bytes) -> bytes:
         with tempfile.TemporaryDirectory(dir=self._directory, prefix="draft-") as scratch:
             source, signature = Path(scratch, "message"), Path(scratch, "signature")
@@ -122,7 +139,7 @@ class Issuer:
             return signature.read_bytes()
 
     def leaf(
-        self, algorithm: str, issuer: Identity, scts: Scts = NO_SCTS, padding_bytes: int = 0
+        self, algorithm: str, issuer: Identity | None, scts: Scts = NO_SCTS, padding_bytes: int = 0
     ) -> Identity:
         identity = self._identity(algorithm, issuer, "leaf", *scts, padding_bytes)
         if not identity.folder.exists():
@@ -135,7 +152,7 @@ class Issuer:
             self._issue(identity, _LEAF, more_serial_bytes, extensions)
         return identity
 
-    def _identity(self, algorithm: str, issuer: Identity | None, kind: str, *options: int) -> Identity:
+    def _identity(self, algorithm: str, issuer: Identity | None, kind: str, *options: int | str) -> Identity:
         # One name can stand for several modelled schemes.
         known = self._find(algorithm)
         digest = content_id(
@@ -149,16 +166,19 @@ class Issuer:
         depth: int,
         more_serial_bytes: int = 0,
         extensions: Sequence[leaf_extensions.Extension] = (),
+        blueprint: Blueprint | None = None,
+        key_of: Identity | None = None,
     ) -> None:
         is_server = depth == _LEAF and self._role == "server"
-        blueprint = self._blueprints[depth] if self._blueprints else None
+        if self._blueprints and not blueprint:
+            blueprint = self._blueprints[depth]
         with _all_or_nothing(identity.folder) as folder:
             draft = Identity(identity.algorithm, folder, identity.issuer)
-            self._openssl.run(
-                *("genpkey", "-quiet", *openssl_names.keygen_arguments(draft.algorithm, self._find)),
-                *("-out", draft.key, "-outpubkey", folder / "public.pem"),
-                doing=f"make a key for {draft.algorithm}",
-            )
+            if key_of:
+                shutil.copy(key_of.key, draft.key)
+                shutil.copy(key_of.public_key, draft.public_key)
+            else:
+                self._make_key(draft)
             (folder / "extensions.cnf").write_text(
                 server_config.render(
                     "certificate.cnf.j2",
@@ -172,8 +192,15 @@ class Issuer:
             serial = blueprint.serial if blueprint else int.from_bytes(b"\x40" + os.urandom(SERIAL_BYTES - 1))
             source = _imitating(draft, blueprint) if blueprint else ["-new", "-subj", self._subject(depth)]
             self._sign(draft, [*source, "-set_serial", str(serial << 8 * more_serial_bytes)])
-            sent = draft.certificate.read_text() + draft.issuer.chain.read_text() if draft.issuer else ""
-            draft.chain.write_text(sent)
+            sent = draft.lineage if depth == _LEAF and not draft.issuer else draft.lineage[:-1]
+            draft.chain.write_text("".join(each.certificate.read_text() for each in sent))
+
+    def _make_key(self, draft: Identity) -> None:
+        self._openssl.run(
+            *("genpkey", "-quiet", *openssl_names.keygen_arguments(draft.algorithm, self._find)),
+            *("-out", draft.key, "-outpubkey", draft.public_key),
+            doing=f"make a key for {draft.algorithm}",
+        )
 
     def _subject(self, depth: int) -> str:
         leaf = SERVER_NAME if self._role == "server" else "client"
@@ -185,7 +212,7 @@ class Issuer:
         arguments += ["-extfile", draft.folder / "extensions.cnf", "-out", draft.certificate]
         if draft.issuer:
             arguments += ["-CA", signer.certificate, "-CAkey", signer.key]
-            arguments += ["-force_pubkey", draft.folder / "public.pem"]
+            arguments += ["-force_pubkey", draft.public_key]
         else:
             arguments += ["-key", signer.key]
         if signer.algorithm in _DIGESTS:

@@ -4,6 +4,9 @@ import os
 import time
 from typing import NamedTuple
 
+from cryptography import x509
+from cryptography.hazmat import asn1
+
 from pqtestbed.certificates import der
 from pqtestbed.errors import UnsupportedError
 
@@ -13,11 +16,15 @@ class Extension(NamedTuple):
     value: bytes
     is_critical: bool = False
 
+    def to_der(self) -> der.Extension:
+        return der.Extension(
+            oid=x509.ObjectIdentifier(self.oid), is_critical=self.is_critical, value=self.value
+        )
+
 
 _SCT_LIST_OID = "1.3.6.1.4.1.11129.2.4.2"
 # RFC 5612 sets the enterprise number 32473 aside for examples, so no client gives these a meaning.
 _PADDING_OID = "1.3.6.1.4.1.32473.1"
-_PADDING_OID_BYTES = 9
 _FURTHER_SCT_LISTS_OID = "1.3.6.1.4.1.32473.2"
 
 _MAX_SCT_LIST_BYTES = 0xFFFF
@@ -49,7 +56,7 @@ def sct_extensions(count: int, signature_bytes: int) -> list[Extension]:
     for number, first in enumerate(range(0, count, per_list)):
         entries = b"".join(_vector(_sct(signature_bytes)) for _ in range(min(per_list, count - first)))
         oid = f"{_FURTHER_SCT_LISTS_OID}.{number}" if number else _SCT_LIST_OID
-        extensions.append(Extension(oid, der.encode(der.OCTET_STRING, _vector(entries))))
+        extensions.append(Extension(oid, asn1.encode_der(_vector(entries))))
     return extensions
 
 
@@ -57,26 +64,24 @@ def plan_padding(
     unpadded: bytes, padding_bytes: int, spare_serial_bytes: int = _SPARE_SERIAL_BYTES
 ) -> tuple[int, list[Extension]]:
     """The further bytes of serial, and the extension, that make a certificate exactly so much longer."""
-    (whole,) = der.contents(unpadded)
-    signed_part = der.contents(whole)[0]
-    tagged = der.contents(signed_part)[-1]
-    (extensions,) = der.contents(tagged)
+    certificate = der.parse(unpadded)
+    signed, serial, own = certificate.signed, certificate.signed.serial, certificate.signed.extensions or []
+
+    def shortfall(spare: int, more: list[Extension]) -> int:
+        signed.serial, signed.extensions = serial << 8 * spare, [*own, *(e.to_der() for e in more)] or None
+        return len(unpadded) + padding_bytes - len(asn1.encode_der(certificate))
+
+    filling = os.urandom(padding_bytes)
     # A filler of 0 is no extension at all. Any other comes with fewer than 64 bytes of headers.
     for filler in (0, *range(padding_bytes, max(0, padding_bytes - 64), -1)):
-        extension = der.encoded_bytes(der.encoded_bytes(_PADDING_OID_BYTES) + der.encoded_bytes(filler))
-        added = _growth(tagged, _growth(extensions, extension)) if filler else 0
-        for spare in range(min(spare_serial_bytes, padding_bytes - added) + 1):
-            if _growth(whole, _growth(signed_part, added + spare)) == padding_bytes:
-                return spare, [Extension(_PADDING_OID, os.urandom(filler))] if filler else []
+        more = [Extension(_PADDING_OID, filling[:filler])] if filler else []
+        for spare in range(min(spare_serial_bytes, shortfall(0, more)) + 1):
+            if shortfall(spare, more) == 0:
+                return spare, more
     raise UnsupportedError(
         f"DER cannot make this certificate exactly {padding_bytes:,} bytes longer, "
         "because of the headers and length fields that it needs; pad by a few bytes more"
     )
-
-
-def _growth(content: bytes, extra_bytes: int) -> int:
-    """How much an element grows with its content: by a little more where its length field grows too."""
-    return der.encoded_bytes(len(content) + extra_bytes) - der.encoded_bytes(len(content))
 
 
 def _sct(signature_bytes: int) -> bytes:

@@ -1,193 +1,229 @@
-"""Reads a real site's certificates and key, and refuses those that can't do what is asked of them."""
+"""The chain that a real site sends. One that can't do what is asked of it is refused."""
 
 import base64
 import contextlib
-import functools
 import hashlib
-import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509 import Certificate
 
-from pqtestbed import algorithms
-from pqtestbed.certificates import der
+from pqtestbed.certificates import inspection
+from pqtestbed.certificates.files import FETCH_COMMAND, read_certificates, read_key, to_pem
+from pqtestbed.certificates.inspection import has_issued, key_algorithm, name, signer_algorithm
 from pqtestbed.errors import InputError
-from pqtestbed.model import limits
-from pqtestbed.textfile import decode, read_bytes
+from pqtestbed.model import SERVER_NAME, limits
 
-_FILE_BYTES = 4 * 1024 * 1024
+__all__ = ["SentChain", "read_certificates", "read_imitated", "read_key", "read_served", "to_pem"]
+
+# For a twin whose leaf names no host. It takes as many bytes as the key identifier that it replaces.
+ADDED_NAME = f"www.{SERVER_NAME}"
+
+_MOST_SENT = 2 * limits.CHAIN_LENGTH
 _ML_DSA_SEED_BYTES = 32
-_EDDSA = {"1.3.101.112": "ed25519", "1.3.101.113": "ed448"}
-_RSA_OIDS, _ECDSA_OIDS = "1.2.840.113549.1.1.", "1.2.840.10045.4."
-# A sequence of over 127 bytes. No text starts so.
-_DER_START = re.compile(rb"\x30[\x81-\x83]")
-_PEM_KEY = re.compile(r"-----BEGIN ([A-Z ]*PRIVATE KEY)-----.*?-----END \1-----", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Site:
-    """`sent` starts with the leaf. `root` is the one to trust, if it is known."""
+class SentChain:
+    """`path` leads from the leaf to below the root, and is among `sent`. `root` is None if unknown."""
 
-    path: Path
+    file: Path
     sent: Sequence[Certificate]
-    root: Certificate | None = None
+    path: Sequence[Certificate]
+    root: Certificate | None
+
+    @property
+    def extras(self) -> list[Certificate]:
+        """What is sent beside the path: roots, repeats, and certificates for other paths."""
+        extras = list(self.sent)
+        for each in self.path:
+            extras.remove(each)
+        return extras
 
     @property
     def digest(self) -> str:
-        encoded = b"".join(each.public_bytes(serialization.Encoding.DER) for each in self.sent)
-        return hashlib.sha256(encoded).hexdigest()[:12]
+        return hashlib.sha256(b"".join(map(_encoded, self.sent))).hexdigest()[:12]
 
     @property
     def server_name(self) -> str:
-        """A name that the leaf is valid for."""
-        leaf = self.sent[0]
-        lists = [
-            each.value for each in leaf.extensions if isinstance(each.value, x509.SubjectAlternativeName)
-        ]
-        names = [
-            str(n)
-            for kind in (x509.DNSName, x509.IPAddress)
-            for each in lists
-            for n in each.get_values_for_type(kind)
-        ]
-        names += [str(each.value) for each in leaf.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)]
-        for name in (re.sub(r"^\*", "www", each) for each in names):
-            if re.fullmatch(r"[\w.:-]{1,253}", name, re.ASCII):
-                return name
-        raise InputError(f"{self.path}: its leaf, {_name(leaf)}, names no host")
+        return inspection.host(self.path[0]) or ADDED_NAME
 
     @property
     def sct_count(self) -> int:
-        kind = x509.PrecertificateSignedCertificateTimestamps
-        return sum(len(each.value) for each in self.sent[0].extensions if isinstance(each.value, kind))
+        return inspection.sct_count(self.path[0])
+
+    @property
+    def is_self_signed(self) -> bool:
+        return self.root == self.path[0]
+
+    @property
+    def depth(self) -> int:
+        """With its root."""
+        return 1 if self.is_self_signed else len(self.path) + 1
 
     @property
     def root_algorithm(self) -> str | None:
-        return _key_algorithm(self.root) if self.root else _signer_algorithm(self.sent[-1])
+        return key_algorithm(self.root) if self.root else signer_algorithm(self.path[-1])
 
     def algorithms(self) -> tuple[str, ...]:
-        """Root first."""
-        below = [each for each in reversed(self.sent) if each != self.root] or self.sent
-        names = [self.root_algorithm, *map(_key_algorithm, below)]
-        for name, subject in zip(names, ["its root", *map(_name, below)], strict=True):
-            if not name:
-                raise InputError(
-                    f"{self.path}: the key of {subject} is in none of our algorithms; "
-                    "`like` with `sig` makes a twin in others"
-                )
-        return tuple(filter(None, names))
+        """Those of the path, root first."""
+        keys = [("its root", self.root_algorithm), *((name(c), key_algorithm(c)) for c in self.path[::-1])]
+        return self._known(keys)[-self.depth :]
+
+    def check_extras(self) -> None:
+        """That each can have a twin in its own algorithms."""
+        for each in self.extras:
+            signer = f"the issuer of {name(each)}"
+            self._known([(name(each), key_algorithm(each)), (signer, signer_algorithm(each))])
+
+    def describe(self) -> str:
+        sizes = [len(_encoded(each)) for each in self.sent]
+        terms = f" ({' + '.join(f'{size:,}' for size in sizes)})" if len(sizes) > 1 else ""
+        scts = _counted(self.sct_count, "SCT")
+        line = f"{_counted(len(sizes), 'certificate')}, {sum(sizes):,} bytes{terms}, {scts}"
+        spare: dict[str, list[int]] = {}
+        for at, each in enumerate(self.extras):
+            if each in self.path or each in self.extras[:at]:
+                kind = "repeat"
+            else:
+                kind = "root" if has_issued(each, each) else "unused certificate"
+            spare.setdefault(kind, []).append(len(_encoded(each)))
+        for kind, saved in spare.items():
+            which = f"the {kind}" if len(saved) == 1 else f"the {len(saved)} {kind}s"
+            line += f"; leaving out {which} would save {sum(saved):,} bytes"
+        return line
+
+    def _known(self, keys: Sequence[tuple[str, str | None]]) -> tuple[str, ...]:
+        if unknown := [subject for subject, algorithm in keys if not algorithm]:
+            raise InputError(
+                f"{self.file}: the key of {unknown[0]} is in none of our algorithms; "
+                "`like` with `sig` makes a twin in others"
+            )
+        return tuple(algorithm for _, algorithm in keys if algorithm)
 
 
-def read_imitated(path: Path) -> Site:
-    """In any order, and with or without the root, which is taken as not sent."""
-    found = list(dict.fromkeys(read_certificates(path)))
-    below = [each for each in found if not _is_root(each)]
-    leaves = [each for each in below if not any(other.issuer == each.subject for other in below)]
-    if not below:
-        raise InputError(f"{path}: holds only a self-signed certificate; give the leaf and its issuers")
-    sent = _upwards(leaves[0], below) if leaves else []
-    if len(sent) < len(below):
+def read_imitated(file: Path) -> SentChain:
+    """All that the file holds is sent. Its order plays no part, since PKCS #7 keeps none."""
+    found = sorted(_read_sent(file), key=_encoded)
+    leaf = _leaf(file, found)
+    # The longest is the one that every client can follow.
+    path = max(_paths([leaf], found), key=len)
+    root = next((each for each in found if has_issued(each, each) and has_issued(each, path[-1])), None)
+    _check_length(file, path)
+    is_public = inspection.sct_count(leaf) or inspection.has_issuers_url(leaf)
+    if len(path) == 1 and not root and (is_public or set(found) != {leaf}):
         raise InputError(
-            f"{path}: is not one chain: it ends in {' and '.join(map(_name, leaves[:3] or below))}"
+            f"{file}: lacks the intermediate that signed {name(leaf)}, {_issuer(leaf)}, so a twin would be "
+            f"too small. Give the server's whole chain, such as fullchain.pem, or get it with {FETCH_COMMAND}"
         )
-    _check_length(path, sent)
-    return Site(path, sent)
+    return SentChain(file, [*path, *SentChain(file, found, path, root).extras], path, root)
 
 
-def read_served(chain: Path, key: Path, ca: Path) -> Site:
-    sent, roots = read_certificates(chain), list(filter(_is_root, read_certificates(ca)))
-    _check_length(chain, sent)
+def read_served(chain: Path, key: Path, ca: Path) -> SentChain:
+    sent, roots = _read_sent(chain), [each for each in read_certificates(ca) if each.subject == each.issuer]
     _check_key(key, chain, sent)
-    path = _upwards(sent[0], sent)
-    trusted = ((at, root) for at, each in enumerate(path) for root in roots if _has_issued(root, each))
-    at, root = next(trusted, (0, None))
+    _check_leaf_can_be_served(chain, sent[0])
+    paths = sorted(_paths(sent[:1], sent), key=len, reverse=True)
+    trusted = (
+        (path, at, root)
+        for path in paths
+        for at, each in enumerate(path)
+        for root in roots
+        if has_issued(root, each)
+    )
+    path, at, root = next(trusted, (paths[0], 0, None))
     if root is None:
-        wanted = path[-1].issuer.rfc4514_string()
-        raise InputError(f"{ca}: holds no root for {chain}, which ends at a certificate issued by {wanted}")
+        raise InputError(
+            f"{ca}: holds no root for {chain}, which ends at a certificate issued by {_issuer(path[-1])}"
+        )
+    _check_length(chain, path)
     for file, certificate in [*((chain, each) for each in path[: at + 1]), (ca, root)]:
         first, last = certificate.not_valid_before_utc, certificate.not_valid_after_utc
         if not first <= (now := datetime.now(UTC)) <= last:
             when = f"expired on {last:%Y-%m-%d}" if now > last else f"is not valid until {first:%Y-%m-%d}"
-            raise InputError(f"{file}: {_name(certificate)} {when}; `like` would imitate it all the same")
-    return Site(chain, sent, root)
+            raise InputError(f"{file}: {name(certificate)} {when}; `like` would imitate it all the same")
+    return SentChain(chain, sent, path, root)
 
 
-def read_certificates(path: Path) -> list[Certificate]:
-    """PEM, among any other text, or DER."""
-    content = read_bytes(path, _FILE_BYTES)
+def _read_sent(file: Path) -> list[Certificate]:
+    found = read_certificates(file)
+    if len(found) > _MOST_SENT:
+        raise InputError(f"{file}: holds {len(found)} certificates; the limit for a chain is {_MOST_SENT}")
     try:
-        if _DER_START.match(content):
-            return _parse(tuple(der.encode(der.SEQUENCE, each) for each in der.contents(content)))
-        text = decode(content, path)
-        if "-----BEGIN CERTIFICATE-----" not in text:
-            label = re.search(r"-----BEGIN ([A-Z0-9 ]{1,40})-----", text)
-            raise InputError(f"{path}: holds no certificate{f', but a {label[1]}' if label else ''}")
-        # The library passes over a block without an end, and a shorter chain would look right.
-        if len(found := _parse(text.encode())) < text.count("-----BEGIN CERTIFICATE-----"):
-            raise ValueError("a certificate is cut short")
-        return found
-    except (ValueError, IndexError, x509.DuplicateExtension, x509.InvalidVersion) as error:
-        raise InputError(f"{path}: is no certificate, or a damaged one: {str(error)[:200]}") from None
-
-
-def read_key(path: Path) -> bytes:
-    """As PEM."""
-    content = read_bytes(path, _FILE_BYTES)
-    try:
-        if content.startswith(b"\x30"):
-            key = serialization.load_der_private_key(content, None)
-            form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-            return key.private_bytes(*form, serialization.NoEncryption())
-        block = _PEM_KEY.search(decode(content, path))
-    except (ValueError, UnsupportedAlgorithm):
-        block = None
-    except TypeError:
-        raise _encrypted(path) from None
-    if not block:
-        raise InputError(f"{path}: holds no private key")
-    if re.search("BEGIN ENCRYPTED|,ENCRYPTED", block[0]):
-        raise _encrypted(path)
-    return "".join(f"{line.strip()}\n" for line in block[0].splitlines()).encode()
-
-
-def to_pem(certificates: Sequence[Certificate]) -> bytes:
-    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in certificates)
-
-
-# Every point of a grid reads the same files.
-@functools.lru_cache(maxsize=16)
-def _parse(encoded: bytes | tuple[bytes, ...]) -> list[Certificate]:
-    # Some public roots have serial numbers that the library frowns on.
-    with warnings.catch_warnings(action="ignore"):
-        if isinstance(encoded, bytes):
-            found = x509.load_pem_x509_certificates(encoded)
-        else:
-            found = list(map(x509.load_der_x509_certificate, encoded))
-        # These are parsed when first used.
+        # A store of roots may have some that the library can't read, but a chain needs them all.
         for each in found:
-            _ = each.subject, each.issuer, _is_root(each) or each.extensions
+            _ = each.extensions
+    except (ValueError, x509.DuplicateExtension) as error:
+        raise InputError(f"{file}: {name(each)} has a damaged extension: {str(error)[:200]}") from None
     return found
+
+
+def _leaf(file: Path, found: Sequence[Certificate]) -> Certificate:
+    distinct = list(dict.fromkeys(found))
+    ends = [c for c in distinct if not any(has_issued(c, other) for other in distinct if other != c)]
+    # `openssl req -x509` marks even a server's certificate as an authority.
+    leaves = [each for each in ends if not inspection.is_authority(each)] or list(filter(_names_a_site, ends))
+    if len(leaves) > 1:
+        raise InputError(f"{file}: is not one chain: it ends in {' and '.join(map(name, leaves[:3]))}")
+    if not leaves:
+        only = "a self-signed certificate" if all(has_issued(c, c) for c in distinct) else "certificates"
+        raise InputError(
+            f"{file}: holds only {only} of an authority; give the leaf and its issuers, as in fullchain.pem"
+        )
+    return leaves[0]
+
+
+def _names_a_site(certificate: Certificate) -> bool:
+    host = inspection.host(certificate)
+    is_listed = inspection.extension(certificate, x509.SubjectAlternativeName) is not None
+    return host is not None and (is_listed or "." in host or host == "localhost")
+
+
+def _paths(start: list[Certificate], found: Sequence[Certificate]) -> Iterator[list[Certificate]]:
+    """Each way upwards, short of a root and of any circle of authorities that signed one another."""
+    issuers = [
+        each
+        for each in dict.fromkeys(found)
+        if has_issued(each, start[-1]) and not any(has_issued(below, each) for below in [*start, each])
+    ]
+    if not issuers or has_issued(start[-1], start[-1]):
+        yield start
+        return
+    for issuer in issuers:
+        yield from _paths([*start, issuer], found)
+
+
+def _check_length(file: Path, path: Sequence[Certificate]) -> None:
+    if len(path) >= limits.CHAIN_LENGTH:
+        raise InputError(f"{file}: the chain is too long; the limit is {limits.CHAIN_LENGTH} with its root")
+
+
+def _check_leaf_can_be_served(chain: Path, leaf: Certificate) -> None:
+    if not inspection.host(leaf):
+        raise InputError(f"{chain}: its leaf, {name(leaf)}, names no host; `like` would add one to a twin")
+    if leaf.public_key_algorithm_oid == x509.PublicKeyAlgorithmOID.RSASSA_PSS:
+        raise InputError(
+            f"{chain}: the key of {name(leaf)} is for RSA-PSS alone, which neither browsers nor our client "
+            "offer; `like` makes a twin with an ordinary RSA key"
+        )
 
 
 def _check_key(key: Path, chain: Path, sent: Sequence[Certificate]) -> None:
     pem = read_key(key)
     matches = [_is_key_of(each, pem) for each in sent]
     if not matches[0]:
-        if any(match and _public_key(each) for match, each in zip(matches, sent, strict=True)):
+        if any(match and inspection.public_key(each) for match, each in zip(matches, sent, strict=True)):
             raise InputError(f"{chain}: is served as it is, so the certificate of {key} must come first")
-        raise InputError(f"{key}: is not the key of {_name(sent[0])}, the first certificate in {chain}")
+        raise InputError(f"{key}: is not the key of {name(sent[0])}, the first certificate in {chain}")
 
 
 def _is_key_of(certificate: Certificate, pem: bytes) -> bool:
-    public = _public_key(certificate)
+    public = inspection.public_key(certificate)
     try:
         private = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
     except (ValueError, UnsupportedAlgorithm):
@@ -199,76 +235,16 @@ def _is_key_of(certificate: Certificate, pem: bytes) -> bool:
             encoded = base64.b64decode(b"".join(pem.splitlines()[1:-1]))
             return public.public_bytes_raw()[:_ML_DSA_SEED_BYTES] in encoded
         return False
-    return private.public_key() == public
+    return bool(private.public_key() == public)
 
 
-def _check_length(path: Path, sent: Sequence[Certificate]) -> None:
-    if len(sent) >= limits.CHAIN_LENGTH:
-        raise InputError(f"{path}: the chain is too long; the limit is {limits.CHAIN_LENGTH} with its root")
+def _encoded(certificate: Certificate) -> bytes:
+    return certificate.public_bytes(serialization.Encoding.DER)
 
 
-def _upwards(leaf: Certificate, others: Sequence[Certificate]) -> list[Certificate]:
-    path = [leaf]
-    while issuer := next((each for each in others if each not in path and _has_issued(each, path[-1])), None):
-        path.append(issuer)
-    return path
+def _issuer(certificate: Certificate) -> str:
+    return repr(certificate.issuer.rfc4514_string()[:100])
 
 
-def _has_issued(issuer: Certificate, certificate: Certificate) -> bool:
-    """By name alone, where the library lacks the algorithm. A handshake verifies it in any case."""
-    try:
-        certificate.verify_directly_issued_by(issuer)
-    except InvalidSignature:
-        return False
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        return certificate.issuer == issuer.subject
-    return True
-
-
-def _is_root(certificate: Certificate) -> bool:
-    return certificate.subject == certificate.issuer
-
-
-def _public_key(certificate: Certificate) -> object:
-    try:
-        return certificate.public_key()
-    except (ValueError, UnsupportedAlgorithm):
-        return None
-
-
-def _key_algorithm(certificate: Certificate) -> str | None:
-    key = _public_key(certificate)
-    if isinstance(key, rsa.RSAPublicKey):
-        return _known(f"rsa{key.key_size}")
-    if isinstance(key, ec.EllipticCurvePublicKey):
-        return _known(f"ecdsa-{key.curve.name}")
-    return _with_oid(certificate.public_key_algorithm_oid.dotted_string)
-
-
-def _signer_algorithm(certificate: Certificate) -> str | None:
-    """The size of a signature tells that of its key."""
-    oid, size = certificate.signature_algorithm_oid.dotted_string, len(certificate.signature)
-    if oid.startswith(_RSA_OIDS):
-        return _known(f"rsa{8 * size}")
-    if oid.startswith(_ECDSA_OIDS):
-        curves = (each for each in algorithms.all_algorithms() if each.name.startswith("ecdsa-"))
-        return next((each.name for each in curves if size <= each.output_bytes), None)
-    return _with_oid(oid)
-
-
-def _with_oid(oid: str) -> str | None:
-    return next((each.name for each in algorithms.all_algorithms() if each.oid == oid), _EDDSA.get(oid))
-
-
-def _known(name: str) -> str | None:
-    return found.name if (found := algorithms.find(name)) else None
-
-
-def _name(certificate: Certificate) -> str:
-    return repr(certificate.subject.rfc4514_string()[:100])
-
-
-def _encrypted(path: Path) -> InputError:
-    return InputError(
-        f"{path}: the key is encrypted; `openssl pkey` writes a plain copy, and `like` needs none"
-    )
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,5 +1,7 @@
 """What `tls.certificate` and `tls.like` mean for the other keys of a suite."""
 
+import functools
+import sys
 from pathlib import Path
 
 from pqtestbed.certificates import site_chain
@@ -26,19 +28,29 @@ def with_site_chain(point: Point, entry: Entry) -> Point:
 
 def _served(chain: str, key: str, ca: str) -> Point:
     site = site_chain.read_served(Path(chain), Path(key), Path(ca))
+    _say_once(f"{chain}: serving {site.describe()}")
     return {"certificate": SiteChain(chain, site.digest, site.server_name, key, ca), "sig": site.algorithms()}
 
 
 def _imitated(point: Point) -> Point:
     site = site_chain.read_imitated(Path(path := point["like"]))
-    chain, depth = point.get("sig") or site.algorithms(), len(site.sent) + 1
+    chain, depth = point.get("sig") or site.algorithms(), site.depth
+    if "sig" not in point:
+        site.check_extras()
     if len(chain) not in (1, depth):
         raise InputError(
             f"{path}: this chain has {depth} certificates with its root, and sig has {len(chain)}; "
             f"give sig one algorithm, or {depth}"
         )
+    _say_once(f"{path}: read {site.describe()}")
     return {
         "like": SiteChain(path, site.digest, site.server_name),
         "sig": chain * (depth // len(chain)),
         "scts": point.get("scts", 0 if "mtc" in point else site.sct_count),
     }
+
+
+@functools.cache
+def _say_once(line: str) -> None:
+    """Every point of a grid reads its files, and a command may read its experiment several times."""
+    print(line, file=sys.stderr)

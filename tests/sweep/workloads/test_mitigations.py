@@ -8,6 +8,7 @@ from support.sweeps import COUNTABLE_RTT_MS, Sweep
 
 from pqtestbed import load
 from pqtestbed.analysis.stats.stored_run import StoredRun
+from pqtestbed.certificates import site_chain
 from pqtestbed.protocols import protocol_of
 
 pytestmark = pytest.mark.namespaces
@@ -69,6 +70,23 @@ def test_all_cells_of_a_run_have_the_libssl_that_compresses_and_only_some_use_it
     for column in ("bytes_sent", "bytes_received"):
         assert set(rows.query("compression == 'none'")[column]) == {usual.only(column)}
     assert rows.query("compression == 'zstd'").bytes_received.max() < usual.only("bytes_received") - 300
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("protocol", ["tls", "quic"])
+def test_a_cell_whose_chain_does_not_shrink_is_ok(measure, protocol):
+    tls = {"sig": "mldsa44 > mldsa44 > mldsa44", "scts": 2, "compression": "zstd"}
+    run = measure(tls=tls, protocol=protocol, samples=5)
+    assert list(run.run.summary().state) == ["ok"]
+
+
+def test_a_root_that_is_sent_costs_its_round_trip(measure, tmp_path):
+    whole = ROOT / "tests/certificates/chains/root-sent.pem"
+    (tmp_path / "leaf.pem").write_bytes(site_chain.to_pem(site_chain.read_certificates(whole)[:1]))
+    tls = [{"name": "root", "like": str(whole)}, {"name": "leaf", "like": str(tmp_path / "leaf.pem")}]
+    run = measure(link={"rtt": f"{RTT_MS}ms"}, tls=tls, samples=5)
+    assert run.only("bytes_received", suite="root") - run.only("bytes_received", suite="leaf") == 5499 + 5
+    assert [run.fastest("handshake_ms", suite=name) // RTT_MS for name in ("leaf", "root")] == [2, 3]
 
 
 @pytest.mark.exhaustive
