@@ -70,10 +70,15 @@ def test_another_generation_of_network_is_no_slip_either(refusal):
     assert "did you mean" not in refusal("link: 5g")
 
 
+def test_4g_is_webpagetests_own_and_not_lte(load):
+    link = load("link: 4G").cells[0].link
+    assert (link.rtt_ns, link.rate_up_bps, link.rate_down_bps) == (170_000_000, 9_000_000, 9_000_000)
+
+
 @pytest.mark.parametrize(
     ("theirs", "ours", "note"),
     [
-        ("link: 4G", "link: lte", "e.yaml:1: profile: note: 4G is read as lte: rtt 70ms"),
+        ("link: 4G-LTE", "link: lte", "e.yaml:1: profile: note: 4G-LTE is read as lte: rtt 70ms"),
         ("link: {rate: 1mbps}", "link: {rate: 1Mbit}", "is read as 1Mbit/s; to tc it means bytes, 8Mbit/s"),
         ("link: {rate_up: 64 Kbps}", "link: {rate_up: 64kbit/s}", "512kbit/s"),
         ("link: {rate: {from: 1mbps, to: 1mbps, step: 1mbps}}", "link: {rate: 1Mb/s}", "8Mbit/s"),

@@ -9,6 +9,7 @@ PROFILES: dict[str, dict[str, str]] = {
     "cable": {"rtt": "28ms", "rate_down": "5Mbit", "rate_up": "1Mbit"},
     "dsl": {"rtt": "50ms", "rate_down": "1.5Mbit", "rate_up": "384kbit"},
     "3g": {"rtt": "300ms", "rate_down": "1.6Mbit", "rate_up": "768kbit"},
+    "4g": {"rtt": "170ms", "rate_down": "9Mbit", "rate_up": "9Mbit"},
     "lte": {"rtt": "70ms", "rate_down": "12Mbit", "rate_up": "12Mbit"},
     "slow-4g": {"rtt": "150ms", "rate_down": "1.6Mbit", "rate_up": "750kbit"},
     "edge-lossy": {"rtt": "840ms", "loss": "1%", "rate_down": "240kbit", "rate_up": "200kbit"},
@@ -17,4 +18,4 @@ PROFILES: dict[str, dict[str, str]] = {
 }
 
 # Other words for a profile, as `spelling.fold` leaves them.
-ALIASES = {"4g": "lte", "4glte": "lte", "fios": "fibre", "adsl": "dsl", "starlink": "leo"}
+ALIASES = {"4glte": "lte", "fios": "fibre", "adsl": "dsl", "starlink": "leo"}
