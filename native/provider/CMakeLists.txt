@@ -4,7 +4,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 # What any provider of a table needs.
 add_library(provider_core OBJECT
     capabilities.c constructors.c context.c decoder.c encoder.c half_openssl.c half_scheme.c kem.c key.c
-    keymgmt.c recipe.c signature.c)
+    keymgmt.c recipe.c signature.c start.c)
 target_link_libraries(provider_core PUBLIC OpenSSL::Crypto)
 
 # The testbed's provider, to build into a program. Its users see provider.h and no other header.

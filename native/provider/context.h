@@ -40,7 +40,7 @@ struct constructors {
 extern const struct constructors constructors[MAX_ALGORITHMS];
 void *keymgmt_new_key(void *provider, size_t index);
 void *keymgmt_new_generator(void *provider, size_t index, int selection);
-void keymgmt_fill_functions(OSSL_DISPATCH functions[KEYMGMT_FUNCTIONS], size_t index);
+void keymgmt_fill_functions(OSSL_DISPATCH functions[KEYMGMT_FUNCTIONS], struct constructors own);
 
 extern const OSSL_DISPATCH kem_functions[];
 extern const OSSL_DISPATCH signature_functions[];

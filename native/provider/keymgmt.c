@@ -183,11 +183,11 @@ static const OSSL_PARAM *key_parts(int selection) {
     return selection & OSSL_KEYMGMT_SELECT_KEYPAIR ? params : NULL;
 }
 
-void keymgmt_fill_functions(OSSL_DISPATCH functions[KEYMGMT_FUNCTIONS], size_t index) {
+void keymgmt_fill_functions(OSSL_DISPATCH functions[KEYMGMT_FUNCTIONS], struct constructors own) {
     const OSSL_DISPATCH filled[KEYMGMT_FUNCTIONS] = {
-        FUNCTION(KEYMGMT_NEW, constructors[index].new_key),
+        FUNCTION(KEYMGMT_NEW, own.new_key),
         FUNCTION(KEYMGMT_FREE, free_key),
-        FUNCTION(KEYMGMT_GEN_INIT, constructors[index].new_generator),
+        FUNCTION(KEYMGMT_GEN_INIT, own.new_generator),
         FUNCTION(KEYMGMT_GEN_SET_PARAMS, set_generator_params),
         FUNCTION(KEYMGMT_GEN_SETTABLE_PARAMS, settable_generator_params),
         FUNCTION(KEYMGMT_GEN, generate),
