@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pqtestbed.clients.base import Request, Settings
 from pqtestbed.errors import UnsupportedError
 from pqtestbed.model import Cell, Suite
+from pqtestbed.model.headers import UDP_IP_BYTES
 from pqtestbed.protocols import quic_model, tls_client
 from pqtestbed.protocols.base import Protocol, Requests, on_long_link, round_trips_of
 from pqtestbed.protocols.timeline import Played, Side
@@ -23,7 +24,7 @@ _NO_EARLY_DATA = "our QUIC client sends no 0-RTT data, which nginx 1.28 can't ta
 
 class Quic(Protocol):
     def refusal(self, cell: Cell) -> str | None:
-        needed_mtu = cell.quic.datagram_bytes + quic_model.UDP_IP_BYTES
+        needed_mtu = cell.quic.datagram_bytes + UDP_IP_BYTES
         obstacles = {
             "replay plays flights over TCP, and QUIC's recovery is in its library; it takes `mode: live`": (
                 cell.mode == "replay"

@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pqtestbed.model import Cell
+from pqtestbed.model.headers import UDP_IP_BYTES
 from pqtestbed.protocols.timeline import (
     AMPLIFICATION_LIMIT,
     WINDOW,
@@ -23,7 +24,6 @@ from pqtestbed.protocols.timeline import (
 )
 from pqtestbed.store.manifest import Recording
 
-UDP_IP_BYTES = 28
 _INITIAL, _HANDSHAKE, _APPLICATION = _SPACES = range(3)
 _SERVER_DATAGRAM_BYTES, _AMPLIFICATION = 1200, 3
 # A packet's header and tag in each space.

@@ -15,12 +15,11 @@ from functools import partial
 from typing import NamedTuple
 
 from pqtestbed.model import NS_PER_MS, Link, Tcp
+from pqtestbed.model.headers import TCP_IP_BYTES
 from pqtestbed.protocols.tcp_receiver import Receiver
 from pqtestbed.protocols.tcp_sender import Sender
 from pqtestbed.protocols.timeline import RECEIVE_WINDOW, WINDOW, Departure, Moment, Side, Timeline
 
-# IPv4 and TCP with timestamps.
-_HEADER_BYTES = 52
 _SYN_OPTION_BYTES = 8
 _DELAYED_ACK_MS = 40
 _LARGEST_INITCWND = 1000
@@ -63,7 +62,7 @@ def window_binds(link: Link, tcp: Tcp, turns: Sequence[Turn], end: Callable[[Con
 
 
 def _receiver(link: Link, tcp: Tcp) -> Receiver:
-    return Receiver(link.mtu - _HEADER_BYTES, tcp.receive_buffer_bytes(link.mtu), tcp.initrwnd)
+    return Receiver(link.mtu - TCP_IP_BYTES, tcp.receive_buffer_bytes(link.mtu), tcp.initrwnd)
 
 
 @dataclass
@@ -88,7 +87,7 @@ class _Connection(Timeline):
     def __init__(self, link: Link, tcp: Tcp, turns: Sequence[Turn], receive_window: bool) -> None:
         super().__init__(link)
         self._turns, self._receive_window = turns, receive_window
-        mss = link.mtu - _HEADER_BYTES
+        mss = link.mtu - TCP_IP_BYTES
         first_window = _receiver(link, tcp).window if receive_window else math.inf
         self._client = _End("client", Sender(mss, tcp.initcwnds[0], first_window), _receiver(link, tcp))
         self._server = _End("server", Sender(mss, tcp.initcwnds[1], first_window), _receiver(link, tcp))
@@ -100,7 +99,7 @@ class _Connection(Timeline):
 
     def play(self) -> Conversation:
         for end in (self._client, self._server):
-            self.now = self.carry(end.side, _HEADER_BYTES + _SYN_OPTION_BYTES)
+            self.now = self.carry(end.side, TCP_IP_BYTES + _SYN_OPTION_BYTES)
         self._transmit(self._client, 0)
         self._compute(0)
         self.run()
@@ -163,7 +162,7 @@ class _Connection(Timeline):
         end.receiver.acknowledge()
         window = end.receiver.window if self._receive_window else math.inf
         self.at(
-            self.carry(end.side, _HEADER_BYTES + size),
+            self.carry(end.side, TCP_IP_BYTES + size),
             partial(self._arrive, self._peer(end), size, end.receiver.received, window),
         )
 

@@ -5,16 +5,16 @@ Comments name the kernel's functions. The buffer's limits are those of netns/nam
 
 from collections import deque
 
+from pqtestbed.model.headers import ETHERNET_BYTES, TCP_IP_BYTES, TCP_TIMESTAMP_BYTES
 from pqtestbed.protocols.tcp_sender import SK_BUFF_BYTES, SMALL_HEAD_BYTES, power_of_two
 
 _LARGEST_BUFFER_BYTES = 6291456
 # The window scale that goes with the largest buffer.
 _WINDOW_UNIT = 128
-_TIMESTAMP_BYTES = 12
 _QUICK_ACKS = 16
 _PAGE_BYTES = 4096
 # Headers, the room before them and the shared info.
-_FRAME_EXTRA_BYTES = 66 + 16 + 320
+_FRAME_EXTRA_BYTES = ETHERNET_BYTES + TCP_IP_BYTES + 16 + 320
 
 
 class Receiver:
@@ -23,7 +23,7 @@ class Receiver:
         self._buffer_bytes = buffer_bytes
         # Data's share of the memory that it takes, in 256ths (scaling_ratio).
         self._share = 128
-        half, announced_mss = buffer_bytes // 2, mss + _TIMESTAMP_BYTES
+        half, announced_mss = buffer_bytes // 2, mss + TCP_TIMESTAMP_BYTES
         self.window = half - half % announced_mss
         self._clamp = self._threshold = half - mss
         if initrwnd:  # tcp_select_initial_window

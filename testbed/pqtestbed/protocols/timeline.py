@@ -10,13 +10,12 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from pqtestbed.model import NS_PER_MS, Link
+from pqtestbed.model.headers import ETHERNET_BYTES
 
 Side = Literal["client", "server"]
 
 # What can hold a sender back.
 WINDOW, RECEIVE_WINDOW, AMPLIFICATION_LIMIT = "window", "the receive window", "the amplification limit"
-# A link's rate counts it too.
-_ETHERNET_BYTES = 14
 
 
 class Moment(NamedTuple):
@@ -61,7 +60,7 @@ class Timeline:
         """Send a packet now, and give when it arrives."""
         arrival = max(self.now.after(round_trips_ms=self.rtt_ms / 2), self._last_arrivals[sender], key=sum)
         if rate_bps := self._rates_bps[sender]:
-            arrival = arrival.after(transmission_ms=8000 * (ip_bytes + _ETHERNET_BYTES) / rate_bps)
+            arrival = arrival.after(transmission_ms=8000 * (ip_bytes + ETHERNET_BYTES) / rate_bps)
         self._last_arrivals[sender] = arrival
         return arrival
 
