@@ -1,5 +1,7 @@
 add_executable(pqtestbed-enter namespaces/enter.c)
-add_executable(pqtestbed-link link/main.c link/frame.c link/port.c link/queue.c link/shaper.c)
+add_executable(pqtestbed-link link/main.c link/frame.c link/port.c link/queue.c link/shaper.c
+    ../clients/s_timer/core/fields.c)
+target_include_directories(pqtestbed-link PRIVATE ../clients/s_timer)
 target_link_libraries(pqtestbed-link PRIVATE m)
 add_executable(pqtestbed-tally tally/main.c tally/ledger.c tally/sources.c tally/stamps.c tally/tap.c)
 add_executable(pqtestbed-supervise supervise/main.c supervise/job.c)

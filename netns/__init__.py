@@ -2,7 +2,7 @@
 
 from pqtestbed.netns.checks.rate import Traffic
 from pqtestbed.netns.lanes import MOST_LANES, DirectionCounters, Lane, LaneCounters
-from pqtestbed.netns.namespaces.handles import Namespace
+from pqtestbed.netns.namespaces.handles import NetNamespace
 from pqtestbed.netns.network import Network
 from pqtestbed.netns.shapers.choice import choose_backend
 
@@ -11,7 +11,7 @@ __all__ = [
     "DirectionCounters",
     "Lane",
     "LaneCounters",
-    "Namespace",
+    "NetNamespace",
     "Network",
     "Traffic",
     "choose_backend",

@@ -12,10 +12,6 @@ CLIENTS = IPv4Network("198.18.0.0/16")
 SERVERS = IPv4Network("198.19.0.0/16")
 MOST_LANES = SERVERS.num_addresses - 2
 
-ETHERNET_HEADER_BYTES = 14
-# With timestamps.
-TCP_IP_HEADER_BYTES = 52
-
 Way = Literal["up", "down"]
 
 

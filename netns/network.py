@@ -8,7 +8,7 @@ from typing import Any, Self
 from pqtestbed import process
 from pqtestbed.errors import HostError
 from pqtestbed.model import Backend, Link, Tcp
-from pqtestbed.netns.checks import loss, rate, rtt, sums, top_speed
+from pqtestbed.netns.checks import loss, mtu, proofs, rate, rtt, sums, tcp, top_speed, trials
 from pqtestbed.netns.flows import FlowCounter
 from pqtestbed.netns.lanes import MOST_LANES, Lane, LaneCounters
 from pqtestbed.netns.namespaces import sysctls
@@ -35,9 +35,9 @@ class Network:
     ) -> None:
         if not 1 <= len(paths) <= MOST_LANES:
             raise ValueError(f"a network has from 1 to {MOST_LANES} lanes, not {len(paths)}")
-        if len({tcp.of_namespace for _, tcp in paths}) > 1:
+        if len({path[1].of_namespace for path in paths}) > 1:
             raise ValueError("the lanes of a network share syn_backoff, metrics_cache and initrwnd")
-        self.lanes = [Lane(index, link, tcp) for index, (link, tcp) in enumerate(paths)]
+        self.lanes = [Lane(index, *path) for index, path in enumerate(paths)]
         self.backend = backend
         self._toolchain = toolchain
         self._seed = seed
@@ -63,7 +63,7 @@ class Network:
         self._namespaces = undo.enter_context(Namespaces(names, self._toolchain.program("pqtestbed-enter")))
         self.client, self.server, *between = (self._namespaces[name] for name in names)
         for end in (self.client, self.server):
-            sysctls.configure_end(end, self.lanes[0].tcp, self.lanes[0].link.mtu)
+            sysctls.configure_end(end, self.lanes[0].tcp, max(lane.link.mtu for lane in self.lanes))
         for namespace in between:
             sysctls.configure_middle(namespace, forwarding=shaper.needs_forwarding)
         self._wiring = Wiring(*(undo.enter_context(Netlink(self._namespaces[name])) for name in names))
@@ -78,8 +78,16 @@ class Network:
         return [by_index[lane.index] for lane in self.lanes]
 
     def check_rtt(self) -> list[Check]:
-        """Measure each lane, before there is traffic."""
-        return rtt.check_rtt(self.client, self.server, self.lanes, self.raise_if_broken)
+        """Measure each lane's round trip, and try its other settings, before there is traffic."""
+        checks = rtt.check_rtt(self.client, self.server, self.lanes)
+        self.raise_if_broken()
+        mtus = mtu.check_mtu(self.client, self.server, self.lanes)
+        defaults = tcp.read_defaults(self.client, self.lanes[0].tcp)
+        tried = trials.run_trials(proofs.TRIALS, self, self._spare)
+        return [
+            proofs.with_verdicts(check, [own, *rest, *defaults])
+            for check, own, rest in zip(checks, mtus, tried, strict=True)
+        ]
 
     def check_rates(self, cells: Sequence[rate.Traffic], tolerance_ns: int) -> list[Check]:
         """Measure whether each cell's link moves its bytes in the right time, before there is traffic."""
@@ -88,8 +96,7 @@ class Network:
         def top_speeds(links: set[Link]) -> dict[Link, float]:
             paths = {link: top_speed.free_path(link) for link in links}
             for path in set(paths.values()) - set(transfer_timers):
-                # A network of its own, so that a flood counts against none of this one's checks.
-                spare = spares.enter_context(Network(self._toolchain, [path], self.backend, self._seed))
+                spare = spares.enter_context(self._spare([path]))
                 transfer_timer = top_speed.transfer_timer(spare.client, spare.server, spare.lanes[0])
                 transfer_timers[path] = spares.enter_context(transfer_timer)
             speeds = {path: transfer_timers[path]() for path in set(paths.values())}
@@ -144,6 +151,10 @@ class Network:
     def cpu_seconds(self) -> float:
         """Of the link programs and the tally."""
         return sum(map(process.cpu_seconds, self._pids()))
+
+    def _spare(self, paths: Sequence[tuple[Link, Tcp]]) -> "Network":
+        """A network of its own, so that a flood counts against none of this one's checks."""
+        return Network(self._toolchain, paths, self.backend, self._seed)
 
     def _pids(self) -> list[int]:
         return [*self._shaper.pids(), self.flows.pid()]

@@ -1,6 +1,7 @@
 """Numbered UDP probes over lanes, with the times at which they leave and arrive."""
 
 import contextlib
+import itertools
 import select
 import socket
 import struct
@@ -8,17 +9,30 @@ import time
 from collections.abc import Callable, Iterator
 
 from pqtestbed.model import NS_PER_MS, NS_PER_S
-from pqtestbed.netns.lanes import ETHERNET_HEADER_BYTES, Lane, Way
-from pqtestbed.netns.namespaces.handles import Namespace
+from pqtestbed.model.headers import ETHERNET_BYTES, UDP_IP_BYTES
+from pqtestbed.netns.lanes import Lane, Way
+from pqtestbed.netns.namespaces.handles import NetNamespace
+
+# How far from its time a probe may arrive, and how long a round waits beyond that for the last one.
+EARLY_NS, LATE_NS = 20_000, 500_000
+ROUND_SLACK_NS = 20 * NS_PER_MS
+_TIMEOUT_S = 4
 
 _SO_TIMESTAMPNS = 35
+_IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE = 10, 3
 _PROBE = struct.Struct("qq")
 _TIMESPEC = struct.Struct("ll")
 # As a link's rate counts it.
-SMALLEST_PROBE_BYTES = ETHERNET_HEADER_BYTES + 20 + 8 + _PROBE.size
+SMALLEST_PROBE_BYTES = ETHERNET_BYTES + UDP_IP_BYTES + _PROBE.size
 
 # Takes a probe's number, and when it was sent and arrived.
 OnArrival = Callable[[int, int, int], None]
+
+
+def rounds(least: int) -> Iterator[int]:
+    """For measuring again what looks wrong: at least so often, and for long enough that noise passes."""
+    deadline = time.monotonic() + _TIMEOUT_S
+    return itertools.takewhile(lambda done: done < least or time.monotonic() < deadline, itertools.count())
 
 
 class Prober:
@@ -28,8 +42,8 @@ class Prober:
         for each in (client, server):
             self._arrivals.register(each, select.POLLIN)
 
-    def send(self, number: int, lane: Lane, way: Way, count: int, size: int = SMALLEST_PROBE_BYTES) -> None:
-        """That many probes back to back, each of `size` bytes on the wire."""
+    def send(self, number: int, lane: Lane, way: Way, count: int, size: int = SMALLEST_PROBE_BYTES) -> int:
+        """That many probes back to back, each of `size` bytes on the wire. Gives when the last was sent."""
         if way == "up":
             sender, destination = self._client, (lane.server_address, self._server.getsockname()[1])
         else:
@@ -37,11 +51,13 @@ class Prober:
         filling = bytes(size - SMALLEST_PROBE_BYTES)
         for _ in range(count):
             # The kernel stamps arrivals by the wall clock.
-            sender.sendto(_PROBE.pack(number, time.time_ns()) + filling, destination)
+            sent_ns = time.time_ns()
+            sender.sendto(_PROBE.pack(number, sent_ns) + filling, destination)
         self._collect(0)
+        return sent_ns
 
-    def collect_until(self, monotonic_ns: int) -> None:
-        while (left_ns := monotonic_ns - time.monotonic_ns()) > 0:
+    def collect_until(self, monotonic_ns: int, is_done: Callable[[], bool] = lambda: False) -> None:
+        while not is_done() and (left_ns := monotonic_ns - time.monotonic_ns()) > 0:
             self._collect(left_ns / NS_PER_MS)
         self._collect(0)
 
@@ -57,15 +73,17 @@ class Prober:
 
 
 @contextlib.contextmanager
-def open_prober(client: Namespace, server: Namespace, on_arrival: OnArrival) -> Iterator[Prober]:
+def open_prober(client: NetNamespace, server: NetNamespace, on_arrival: OnArrival) -> Iterator[Prober]:
     with _open(client) as client_socket, _open(server) as server_socket:
         yield Prober(client_socket, server_socket, on_arrival)
 
 
-def _open(namespace: Namespace) -> socket.socket:
+def _open(namespace: NetNamespace) -> socket.socket:
     opened = namespace.open_socket(socket.AF_INET, socket.SOCK_DGRAM)
     opened.setblocking(True)
     opened.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
     opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+    # Never in fragments, and whatever the route says of the MTU.
+    opened.setsockopt(socket.IPPROTO_IP, _IP_MTU_DISCOVER, _IP_PMTUDISC_PROBE)
     opened.bind(("0.0.0.0", 0))
     return opened

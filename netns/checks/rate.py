@@ -12,23 +12,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pqtestbed.model import NS_PER_MS, NS_PER_S, Link
-from pqtestbed.netns.checks.probes import SMALLEST_PROBE_BYTES, Prober, open_prober
-from pqtestbed.netns.lanes import (
-    ETHERNET_HEADER_BYTES,
-    TCP_IP_HEADER_BYTES,
-    Direction,
-    Lane,
-    describe,
-    directions,
-)
-from pqtestbed.netns.namespaces.handles import Namespace
+from pqtestbed.model.headers import ETHERNET_BYTES, TCP_IP_BYTES
+from pqtestbed.netns.checks.probes import ROUND_SLACK_NS, SMALLEST_PROBE_BYTES, Prober, open_prober, rounds
+from pqtestbed.netns.lanes import Direction, Lane, describe, directions
+from pqtestbed.netns.namespaces.handles import NetNamespace
 from pqtestbed.store.manifest import Check
 
 # A connection may be off by the tolerance, or by this share of its least possible time if that is more.
 _HARMLESS_SHARE = 0.05
 _LEAST_ROUNDS = 3
-_TIMEOUT_S = 4
-_ROUND_SLACK_NS = 20 * NS_PER_MS
 _TRAIN_NS = 20 * NS_PER_MS
 _SHORTEST_TRAIN, _LONGEST_TRAIN = 4, 32
 _LARGEST_PROBE_BYTES = 1500
@@ -44,6 +36,14 @@ class Traffic(NamedTuple):
     bytes_down: int
 
 
+def train_of(direction: Direction, link: Link) -> tuple[int, int]:
+    """How many probes, of what size, keep the direction's rate busy for long enough to be timed."""
+    fitting_bytes = (direction.rate_bps or math.inf) * _TRAIN_NS / (8 * NS_PER_S)
+    count = max(fitting_bytes / SMALLEST_PROBE_BYTES, _SHORTEST_TRAIN)
+    count = int(min(count, _LONGEST_TRAIN, direction.limit or _LONGEST_TRAIN))
+    return count, int(min(max(fitting_bytes / count, SMALLEST_PROBE_BYTES), _LARGEST_PROBE_BYTES, link.mtu))
+
+
 @dataclass(eq=False)
 class _Train:
     """For one direction of one link. `reading_bps` is the best so far."""
@@ -55,21 +55,14 @@ class _Train:
     reading_bps: float | None = None
     is_right: bool = False
 
-    @property
-    def count(self) -> int:
-        fitting = self.asked_bps * _TRAIN_NS // (8 * NS_PER_S * SMALLEST_PROBE_BYTES)
-        return min(max(fitting, _SHORTEST_TRAIN), _LONGEST_TRAIN, self.direction.limit or _LONGEST_TRAIN)
-
-    @property
-    def probe_bytes(self) -> int:
-        fitting = self.asked_bps * _TRAIN_NS // (8 * NS_PER_S * self.count)
-        return min(max(fitting, SMALLEST_PROBE_BYTES), _LARGEST_PROBE_BYTES, self.lane.link.mtu)
+    def __post_init__(self) -> None:
+        self.count, self.probe_bytes = train_of(self.direction, self.lane.link)
 
     @property
     def longest_ns(self) -> int:
         """With room for a link that is too slow."""
         sending_ns = 8 * NS_PER_S * self.count * self.probe_bytes // self.asked_bps
-        return self.direction.delay_ns + self.lane.link.jitter_ns + 2 * sending_ns + _ROUND_SLACK_NS
+        return self.direction.delay_ns + self.lane.link.jitter_ns + 2 * sending_ns + ROUND_SLACK_NS
 
     def read(self) -> None:
         # Jitter and reordering spread the head of a train. Its tail has waited for the rate.
@@ -85,10 +78,7 @@ class _Train:
             if len(part) > 1
         ]
         late_ns = [took_ns - bits * NS_PER_S / self.asked_bps for bits, took_ns in spans]
-        # A reordered packet may skip the rate.
-        self.is_right = max(late_ns) <= _RESOLUTION_NS and (
-            min(late_ns) >= -_RESOLUTION_NS or self.lane.link.reorder_pct > 0
-        )
+        self.is_right = max(map(abs, late_ns)) <= _RESOLUTION_NS
         worst_bps = max((bits * NS_PER_S / took_ns for bits, took_ns in spans), key=self._error)
         self.reading_bps = min(filter(None, [worst_bps, self.reading_bps]), key=self._error)
 
@@ -108,7 +98,7 @@ class _Transfer:
 
     @property
     def packets(self) -> int:
-        return math.ceil(self.size_bytes / (self.lane.link.mtu - TCP_IP_HEADER_BYTES))
+        return math.ceil(self.size_bytes / (self.lane.link.mtu - TCP_IP_BYTES))
 
     @property
     def asked_bps(self) -> float:
@@ -127,7 +117,7 @@ class _Transfer:
         """Under slow start: whole round trips until the rate binds, and then the rest at the rate."""
         link, packets = self.lane.link, self.packets
         window = self.lane.tcp.initcwnds[self.direction.way == "down"]
-        packet_bits = 8 * (self.size_bytes / max(packets, 1) + TCP_IP_HEADER_BYTES + ETHERNET_HEADER_BYTES)
+        packet_bits = 8 * (self.size_bytes / max(packets, 1) + TCP_IP_BYTES + ETHERNET_BYTES)
         waited_ns, ends_ns = link.rtt_ns, [0.0]
         while packets > 0:
             ends_ns.append(waited_ns + packets * packet_bits * NS_PER_S / rate_bps)
@@ -136,8 +126,8 @@ class _Transfer:
 
 
 def check_rates(
-    client: Namespace,
-    server: Namespace,
+    client: NetNamespace,
+    server: NetNamespace,
     cells: Sequence[Traffic],
     tolerance_ns: int,
     top_speeds: Callable[[set[Link]], dict[Link, float]],
@@ -145,9 +135,9 @@ def check_rates(
     trains: dict[tuple[Link, Direction], _Train] = {}
     transfers = [_transfers(cell, trains) for cell in cells]
     sent: list[_Train] = []
-    doubtful, deadline, rounds = transfers, time.monotonic() + _TIMEOUT_S, 0
+    doubtful = transfers
     with open_prober(client, server, lambda number, _, ns: sent[number].arrivals_ns.append(ns)) as prober:
-        while doubtful and (rounds < _LEAST_ROUNDS or time.monotonic() < deadline):
+        for _ in rounds(_LEAST_ROUNDS):
             each_way = [transfer for both in doubtful for transfer in both]
             _probe(prober, {t.train for t in each_way if t.train and not t.train.is_right}, sent)
             long = [t for t in each_way if t.packets > _LONGEST_TRAIN]
@@ -155,7 +145,8 @@ def check_rates(
             for transfer in long:
                 transfer.top_bps = max(transfer.top_bps or 0, speeds[transfer.lane.link])
             doubtful = [both for both in doubtful if not _is_settled(both, tolerance_ns)]
-            rounds += 1
+            if not doubtful:
+                break
     return [_judge(both, tolerance_ns) for both in transfers]
 
 
@@ -205,7 +196,7 @@ def _judge(both: Sequence[_Transfer], tolerance_ns: int) -> Check:
     if error_ns > limit_ns:
         tops = [t.top_bps for t in both if t.top_bps and t.top_bps < t.spaced_bps]
         detail += (
-            f", and is this machine's top speed: set link.rate well below {_text(min(tops))}, "
+            f", and is this machine's top speed: set link.rate well below {rate_text(min(tops))}, "
             "or move fewer bytes, or raise tolerance"
             if tops
             else ": stop other work and run again, or try the other --backend"
@@ -214,7 +205,8 @@ def _judge(both: Sequence[_Transfer], tolerance_ns: int) -> Check:
     # Only a link that loses packets may leave a train untimed.
     untimed = [t for t in both if t.train and not t.train.reading_bps]
     silent = any(not (t.direction.loss or t.lane.link.corrupt_pct) for t in untimed)
-    detail += ", though the link loses none: stop other work and run again" * silent
+    if silent:
+        detail += ", though the link loses none: stop other work and run again"
     passed = error_ns <= limit_ns and not silent
     return Check(kind="link", subject=subject, passed=passed, detail=detail, cells=[], figures=figures)
 
@@ -222,15 +214,15 @@ def _judge(both: Sequence[_Transfer], tolerance_ns: int) -> Check:
 def _remark(transfer: _Transfer) -> str:
     asked_bps, reached_bps = transfer.asked_bps, transfer.reached_bps
     if reached_bps != asked_bps:
-        asked = f"not {_text(asked_bps)}" if transfer.train else "where no rate is set"
-        return f"reached {_text(reached_bps)}, {asked}"
+        asked = f"not {rate_text(asked_bps)}" if transfer.train else "where no rate is set"
+        return f"reached {rate_text(reached_bps)}, {asked}"
     if transfer.train is None:
         return f"no rate is set, for {transfer.size_bytes:,} B"
     if transfer.train.reading_bps is None:
         return "too few probes got through to time"
-    return f"kept to {_text(asked_bps)}"
+    return f"kept to {rate_text(asked_bps)}"
 
 
-def _text(bps: float) -> str:
+def rate_text(bps: float) -> str:
     scale, unit = (1e9, "Gbit") if bps >= 999.5e6 else (1e6, "Mbit") if bps >= 999.5e3 else (1e3, "kbit")
     return f"{bps / scale:.3g} {unit}/s"

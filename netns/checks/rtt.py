@@ -6,20 +6,24 @@ through each way. Noise can only make a probe late: a direction is probed until 
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pqtestbed.model import NS_PER_MS, NS_PER_S
-from pqtestbed.netns.checks.probes import SMALLEST_PROBE_BYTES, Prober, open_prober
+from pqtestbed.netns.checks.probes import (
+    EARLY_NS,
+    LATE_NS,
+    ROUND_SLACK_NS,
+    SMALLEST_PROBE_BYTES,
+    Prober,
+    open_prober,
+    rounds,
+)
 from pqtestbed.netns.lanes import Direction, Lane, describe, directions
-from pqtestbed.netns.namespaces.handles import Namespace
+from pqtestbed.netns.namespaces.handles import NetNamespace
 from pqtestbed.store.manifest import Check
 
-LATE_NS = 500_000
-_EARLY_NS = 20_000
 _LEAST_ROUNDS = 8
-_TIMEOUT_S = 4
-_ROUND_SLACK_NS = 20 * NS_PER_MS
 _LONGEST_VOLLEY = 32
 _IMPLAUSIBLE = 1e-7
 
@@ -82,26 +86,20 @@ class _Leg:
         return all_lost > _IMPLAUSIBLE
 
     def _is_early(self, delay_ns: int) -> bool:
-        return delay_ns < self.direction.delay_ns - self.lane.link.jitter_ns - _EARLY_NS
+        return delay_ns < self.direction.delay_ns - self.lane.link.jitter_ns - EARLY_NS
 
 
-def check_rtt(
-    client: Namespace, server: Namespace, lanes: Sequence[Lane], raise_if_broken: Callable[[], None]
-) -> list[Check]:
+def check_rtt(client: NetNamespace, server: NetNamespace, lanes: Sequence[Lane]) -> list[Check]:
     legs = [_Leg(lane, direction) for lane in lanes for direction in directions(lane.link)]
 
     def note(number: int, sent_ns: int, arrived_ns: int) -> None:
         legs[number].delays_ns.append(arrived_ns - sent_ns - legs[number].sending_ns)
 
     with open_prober(client, server, note) as prober:
-        _probe_unsettled(prober, legs)
-        deadline, rounds = time.monotonic() + _TIMEOUT_S, 1
-        while not all(leg.is_settled for leg in legs) and (
-            rounds < _LEAST_ROUNDS or time.monotonic() < deadline
-        ):
+        for _ in rounds(_LEAST_ROUNDS):
             _probe_unsettled(prober, legs)
-            rounds += 1
-    raise_if_broken()
+            if all(leg.is_settled for leg in legs):
+                break
     return [_judge(up, down) for up, down in zip(legs[::2], legs[1::2], strict=True)]
 
 
@@ -113,7 +111,7 @@ def _probe_unsettled(prober: Prober, legs: Sequence[_Leg]) -> None:
             leg.sent_ns += [time.monotonic_ns()] * leg.volley
             prober.send(number, leg.lane, leg.direction.way, leg.volley)
             longest_ns = leg.direction.delay_ns + leg.lane.link.jitter_ns + 2 * leg.volley * leg.sending_ns
-            empty_at_ns = max(empty_at_ns, time.monotonic_ns() + longest_ns + _ROUND_SLACK_NS)
+            empty_at_ns = max(empty_at_ns, time.monotonic_ns() + longest_ns + ROUND_SLACK_NS)
     prober.collect_until(empty_at_ns)
 
 
@@ -135,8 +133,8 @@ def _judge(up: _Leg, down: _Leg) -> Check:
             remarks.append(f"the delay {way} is {seen_ms:.3f} ms, not {asked_ms:g} ms (is the machine busy?)")
     if "up_ms" in figures and "down_ms" in figures:
         figures["rtt_ms"] = round(figures["up_ms"] + figures["down_ms"], 4)
-        remarks.insert(0, f"measured {figures['rtt_ms']:.3f} ms")
-    subject = f"round trip: {describe(link)}"
+        remarks.insert(0, f"the round trip is {figures['rtt_ms']:.3f} ms")
+    subject = f"settings: {describe(link)}"
     return Check(
         kind="link", subject=subject, passed=passed, detail="; ".join(remarks), cells=[], figures=figures
     )

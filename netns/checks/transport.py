@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pqtestbed.netns.checks.loss import HARMLESS_SHARE
-from pqtestbed.netns.namespaces.handles import Namespace
+from pqtestbed.netns.namespaces.handles import NetNamespace
 from pqtestbed.store.manifest import Check
 
 # Counters of /proc/net/netstat that move only when the stack runs out of something.
@@ -22,7 +22,7 @@ _UDP_SHORTAGES = {
 }
 
 
-def check_tcp_stack(client: Namespace, server: Namespace) -> Check:
+def check_tcp_stack(client: NetNamespace, server: NetNamespace) -> Check:
     connections = _read_counters(client, "/proc/net/snmp", "Tcp:")["ActiveOpens"]
     counters = {end.name: _read_counters(end, "/proc/net/netstat", "TcpExt:") for end in (client, server)}
     all_well = "no listen overflow, SYN cookie, TIME_WAIT overflow or shortage of memory"
@@ -30,7 +30,7 @@ def check_tcp_stack(client: Namespace, server: Namespace) -> Check:
     return _judge("TCP stacks", counters, _TCP_SHORTAGES, connections, all_well, remedy)
 
 
-def check_udp_sockets(client: Namespace, server: Namespace, connections: int) -> Check:
+def check_udp_sockets(client: NetNamespace, server: NetNamespace, connections: int) -> Check:
     counters = {end.name: _read_counters(end, "/proc/net/snmp", "Udp:") for end in (client, server)}
     remedy = "allow larger buffers with: sudo sysctl net.core.rmem_max=8388608 net.core.wmem_max=8388608"
     return _judge(
@@ -56,6 +56,6 @@ def _judge(
     return Check(kind="link", subject=subject, passed=passed, detail=detail, cells=[], figures=figures)
 
 
-def _read_counters(namespace: Namespace, path: str, table: str) -> dict[str, int]:
+def _read_counters(namespace: NetNamespace, path: str, table: str) -> dict[str, int]:
     names, values = (line.split()[1:] for line in namespace.read(path).splitlines() if line.startswith(table))
     return dict(zip(names, map(int, values), strict=True))

@@ -4,29 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    ETHERNET_BYTES = 14,
-    IP_LENGTH = ETHERNET_BYTES + 2,
-    IP_CHECKSUM = ETHERNET_BYTES + 10,
-    IP_SOURCE = ETHERNET_BYTES + 12,
-    IP_DESTINATION = ETHERNET_BYTES + 16,
-    SHORTEST_IP_FRAME = ETHERNET_BYTES + 20,
-    TCP_SEQUENCE = 4,
-    TCP_DATA_OFFSET = 12,
-    UDP_LENGTH = 4,
-    UDP_HEADER_BYTES = 8,
-};
+#include "../headers.h"
 
 _Static_assert(offsetof(struct frame, bytes) ==
                    offsetof(struct frame, offload) + sizeof(struct virtio_net_hdr),
                "no padding may part the offload header from the bytes");
 
 static int lane_of(const struct frame *frame) {
-    if (frame->length < SHORTEST_IP_FRAME) {
+    if (frame->length < ETHERNET_BYTES + SHORTEST_IP_BYTES) {
         return -1;
     }
     // Lane n's server is address n + 1 of 198.19.0.0/16 (lanes.py).
-    const uint8_t *server = &frame->bytes[frame->direction == UP ? IP_DESTINATION : IP_SOURCE];
+    const uint8_t *server =
+        &frame->bytes[ETHERNET_BYTES + (frame->direction == UP ? IP_DESTINATION : IP_SOURCE)];
     return server[0] == 198 && server[1] == 19 ? (server[2] << 8 | server[3]) - 1 : -1;
 }
 
@@ -36,6 +26,7 @@ struct frame *frame_new(enum direction direction, const void *offload_and_bytes,
         err(EXIT_FAILURE, "malloc");
     }
     frame->length = length;
+    frame->unpaced_bytes = 0;
     frame->direction = direction;
     memcpy((uint8_t *)frame + offsetof(struct frame, offload), offload_and_bytes,
            sizeof frame->offload + length);
@@ -55,7 +46,7 @@ static bool is_tcp(const struct frame *aggregate) {
 static uint32_t header_bytes(const struct frame *aggregate) {
     uint32_t transport = aggregate->offload.csum_start;
     if (!is_tcp(aggregate)) {
-        return transport + UDP_HEADER_BYTES;
+        return transport + UDP_BYTES;
     }
     return transport + 4 * (aggregate->bytes[transport + TCP_DATA_OFFSET] >> 4);
 }
@@ -107,8 +98,8 @@ static void remove_first_segment(struct frame *aggregate) {
     uint8_t *transport = &aggregate->bytes[aggregate->offload.csum_start];
     aggregate->length -= size;
     memmove(&aggregate->bytes[headers], &aggregate->bytes[headers + size], aggregate->length - headers);
-    add(&aggregate->bytes[IP_LENGTH], 2, (uint16_t)-size);
-    add_to_checksum(&aggregate->bytes[IP_CHECKSUM], size);
+    add(&aggregate->bytes[ETHERNET_BYTES + IP_LENGTH], 2, (uint16_t)-size);
+    add_to_checksum(&aggregate->bytes[ETHERNET_BYTES + IP_HEADER_CHECKSUM], size);
     // This field holds the pseudo-header's sum, which has the length in it.
     add_to_checksum(&transport[aggregate->offload.csum_offset], (uint16_t)~size);
     if (is_tcp(aggregate)) {

@@ -12,7 +12,8 @@ enum direction { UP, DOWN, DIRECTIONS };
 // `offload` and `bytes` are adjacent, as a packet socket with PACKET_VNET_HDR reads and writes them.
 struct frame {
     uint32_t length;
-    int32_t lane; // The lane whose server address the frame came with, or -1.
+    uint32_t unpaced_bytes; // Its size on the wire while it has yet to meet the rate, else 0.
+    int32_t lane;           // The lane whose server address the frame came with, or -1.
     uint16_t direction;
     struct virtio_net_hdr offload;
     uint8_t bytes[];

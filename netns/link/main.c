@@ -1,28 +1,28 @@
 // pqtestbed-link: forwards frames between two interfaces, each through the shaper of its lane.
 //
-// Standard input gives integers (userspace.py writes them):
+// Standard input gives lines of name=value fields, with tabs between them (userspace.py writes them): one
+// for the program, and then one for each direction of each lane.
 //
-//     LANES FRAME_BYTES COUNTERS_FD DRAWS_FD CLIENT_FD CLIENT_INTERFACE SERVER_FD SERVER_INTERFACE
-//     then for each lane: INDEX, and for up and for down: the fields of `struct impairment`, SEED
-//
-// The program prints "ready", and forwards until its input ends. It counts in the file COUNTERS_FD, so
-// that reading the counts never holds up a frame, and reports each loss draw in the ring DRAWS_FD. Any
-// further input only wakes it, to bring that ring up to date.
+// The program answers with a line that says where its counts lie in the file `counters_fd`, and forwards
+// until its input ends. So reading the counts never holds up a frame. It reports each loss draw in the ring
+// `draws_fd`. Any further input only wakes it, to bring that ring up to date.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
 #include <err.h>
 #include <errno.h>
-#include <linux/if_ether.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "../tally/draw.h"
+#include "core/fields.h"
+#include "core/loop.h"
 #include "port.h"
 #include "shaper.h"
 
@@ -60,33 +60,48 @@ static int64_t clock_ns(clockid_t clock) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static int64_t read_integer(int64_t most) {
-    char word[24];
-    if (scanf("%23s", word) != 1) {
+// How fields.c gives up.
+void die_of_input(const char *message, const char *subject) {
+    errx(EXIT_FAILURE, "%s: %s", message, subject);
+}
+
+// The fields hold until the next call.
+static void read_fields(struct fields *fields) {
+    static char line[4096];
+    if (fgets(line, sizeof line, stdin) == NULL) {
         errx(EXIT_FAILURE, "the input ends too soon");
     }
-    char *end = NULL;
-    errno = 0;
-    long long value = strtoll(word, &end, 10);
-    if (errno != 0 || *end != '\0' || value < 0 || value > most) {
-        errx(EXIT_FAILURE, "%s is not an integer from 0 to %lld", word, (long long)most);
+    char *rest = line;
+    fields_parse(fields, strsep(&rest, "\n"));
+}
+
+static int64_t at_most(const struct fields *fields, const char *name, int64_t most) {
+    int64_t value = field_number(fields, name);
+    if (value < 0 || value > most) {
+        errx(EXIT_FAILURE, "%s is not from 0 to %lld", name, (long long)most);
     }
     return value;
 }
 
-static void read_shaper(struct shaper *shaper, struct counters *counters) {
-    struct impairment is;
-    int64_t *fields[] = {&is.delay_ns, &is.jitter_ns,   &is.loss_ppb,      &is.burst_ns,   &is.rate_bps,
-                         &is.limit,    &is.reorder_ppb, &is.duplicate_ppb, &is.corrupt_ppb};
-    for (size_t i = 0; i < sizeof fields / sizeof fields[0]; i++) {
-        *fields[i] = read_integer(INT64_MAX / 8);
-    }
-    shaper_init(shaper, &is, (uint64_t)read_integer(INT64_MAX), counters);
+static int small(const struct fields *fields, const char *name) {
+    return (int)at_most(fields, name, INT32_MAX);
 }
 
-static void *map_next_file(size_t bytes) {
-    void *memory =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, (int)read_integer(INT32_MAX), 0);
+static void read_shaper(struct shaper *shaper, const struct fields *fields, struct counters *counters) {
+#define SETTING(name) .name = at_most(fields, #name, INT64_MAX / 8)
+    struct impairment impairment = {
+        SETTING(delay_ns),    SETTING(jitter_ns),     SETTING(loss_ppb),
+        SETTING(burst_ns),    SETTING(rate_bps),      SETTING(limit),
+        SETTING(reorder_ppb), SETTING(duplicate_ppb), SETTING(corrupt_ppb),
+    };
+    shaper_init(shaper, &impairment, (uint64_t)at_most(fields, "seed", INT64_MAX), counters);
+}
+
+static void *map_file(int file, size_t bytes) {
+    if (ftruncate(file, (off_t)bytes) != 0) {
+        err(EXIT_FAILURE, "ftruncate");
+    }
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
     if (memory == MAP_FAILED) {
         err(EXIT_FAILURE, "mmap");
     }
@@ -94,28 +109,49 @@ static void *map_next_file(size_t bytes) {
 }
 
 static void set_up(struct link *link) {
-    size_t lanes = (size_t)read_integer(MOST_LANES);
-    uint32_t frame_bytes = (uint32_t)read_integer(LONGEST_FRAME);
-    link->shared = map_next_file(sizeof *link->shared + lanes * sizeof link->shared->lanes[0]);
-    link->draws = map_next_file(sizeof *link->draws);
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        int socket = (int)read_integer(INT32_MAX);
-        int interface = (int)read_integer(INT32_MAX);
-        port_open(&link->ports[direction], socket, interface, frame_bytes, direction,
-                  &link->shared->overruns);
-    }
+    struct fields fields;
+    read_fields(&fields);
+    size_t lanes = (size_t)at_most(&fields, "lanes", MOST_LANES);
+    uint32_t frame_bytes = (uint32_t)at_most(&fields, "frame_bytes", LONGEST_FRAME);
+    link->shared =
+        map_file(small(&fields, "counters_fd"), sizeof *link->shared + lanes * sizeof link->shared->lanes[0]);
+    link->draws = map_file(small(&fields, "draws_fd"), sizeof *link->draws);
+    struct interfaces client = {small(&fields, "client_first"), small(&fields, "client_last")};
+    struct interfaces server = {small(&fields, "server_first"), small(&fields, "server_last")};
+    port_open(&link->ports[UP], small(&fields, "client_fd"), client, frame_bytes, UP,
+              &link->shared->overruns);
+    port_open(&link->ports[DOWN], small(&fields, "server_fd"), server, frame_bytes, DOWN,
+              &link->shared->overruns);
     link->sleep_ns = LONGEST_SLEEP_NS;
     for (size_t i = 0; i < lanes; i++) {
         struct shaper *pair = calloc(DIRECTIONS, sizeof *pair);
         if (pair == NULL) {
             err(EXIT_FAILURE, "calloc");
         }
-        link->shapers[read_integer(MOST_LANES - 1)] = pair;
         for (int direction = UP; direction < DIRECTIONS; direction++) {
-            read_shaper(&pair[direction], &link->shared->lanes[i][direction]);
+            read_fields(&fields);
+            link->shapers[at_most(&fields, "lane", MOST_LANES - 1)] = pair;
+            read_shaper(&pair[direction], &fields, &link->shared->lanes[i][direction]);
             int64_t least_ns = shaper_least_delay_ns(&pair[direction]);
             link->sleep_ns = least_ns < link->sleep_ns ? least_ns : link->sleep_ns;
         }
+    }
+}
+
+// In 64-bit words: where each count of the first lane's way up lies, and the `step` to the next direction's.
+static void tell_layout(void) {
+#define TELL(name, member) printf("\t%s=%zu", name, offsetof(struct shared, member) / sizeof(uint64_t))
+#define TELL_COUNTER(name) TELL(#name, lanes[0][UP].name)
+    printf("ready\tstep=%zu", sizeof(struct counters) / sizeof(uint64_t));
+    TELL("overruns", overruns);
+    TELL_COUNTER(lost);
+    TELL_COUNTER(accepted);
+    TELL_COUNTER(overflowed);
+    TELL_COUNTER(delivered);
+    TELL_COUNTER(spaced);
+    TELL_COUNTER(spaced_lost);
+    if (puts("") == EOF || fflush(stdout) != 0) {
+        err(EXIT_FAILURE, "write");
     }
 }
 
@@ -128,7 +164,7 @@ static struct shaper *shaper_of(const struct link *link, const struct frame *fra
 static void offer(struct link *link, struct shaper *shaper, struct frame *frame, int64_t stamp_ns,
                   int64_t arrival_ns) {
     struct draw draw = {.at_ns = stamp_ns, .lane = (uint16_t)frame->lane, .down = frame->direction == DOWN};
-    draw.port = client_port(&frame->bytes[ETH_HLEN], frame->length - ETH_HLEN, draw.down);
+    draw.port = client_port(&frame->bytes[ETHERNET_BYTES], frame->length - ETHERNET_BYTES, draw.down);
     struct draws draws = shaper_offer(shaper, frame, arrival_ns, &link->queue);
     for (int i = 0; i < draws.made; i++) {
         draw.lost = i < draws.lost;
@@ -188,9 +224,14 @@ static bool release(struct link *link) {
     struct frame *due[DIRECTIONS][PORT_BATCH];
     size_t counts[DIRECTIONS] = {0, 0};
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    struct frame *frame = NULL;
-    while (counts[UP] + counts[DOWN] < PORT_BATCH && (frame = queue_pop(&link->queue, now_ns)) != NULL) {
-        due[frame->direction][counts[frame->direction]++] = frame;
+    while (counts[UP] + counts[DOWN] < PORT_BATCH && queue_next_ns(&link->queue) <= now_ns) {
+        int64_t due_ns = queue_next_ns(&link->queue);
+        struct frame *frame = queue_pop(&link->queue, now_ns);
+        if (frame->unpaced_bytes > 0) {
+            shaper_pace(shaper_of(link, frame), frame, due_ns, &link->queue);
+        } else {
+            due[frame->direction][counts[frame->direction]++] = frame;
+        }
     }
     send_all(link, &link->ports[DOWN], due[UP], counts[UP]);
     send_all(link, &link->ports[UP], due[DOWN], counts[DOWN]);
@@ -233,9 +274,6 @@ static bool watch(const struct link *link) {
     if (ppoll(watched, 3, link->queue.count > 0 ? &timeout : NULL, NULL) < 0 && errno != EINTR) {
         err(EXIT_FAILURE, "ppoll");
     }
-    if ((watched[1].revents | watched[2].revents) & POLLERR) {
-        errx(EXIT_FAILURE, "an interface went down");
-    }
     char unread[4096];
     return watched[0].revents == 0 || read(STDIN_FILENO, unread, sizeof unread) > 0;
 }
@@ -246,9 +284,7 @@ int main(void) {
         err(EXIT_FAILURE, "prctl PR_SET_TIMERSLACK");
     }
     set_up(&link);
-    if (puts("ready") == EOF || fflush(stdout) != 0) {
-        err(EXIT_FAILURE, "write");
-    }
+    tell_layout();
     int64_t busy_until_ns = 0;
     for (;;) {
         int received = receive(&link);

@@ -5,11 +5,14 @@
 
 #include <arpa/inet.h>
 #include <err.h>
+#include <linux/filter.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+
+#include "../headers.h"
 
 enum {
     BLOCK_BYTES = 128 * 1024,
@@ -18,7 +21,7 @@ enum {
     LARGE_SLOTS = 4096,
     SMALL_SLOT_BYTES = 2048,
     SLOT_HEADER_BYTES = 96,
-    LONGEST_AGGREGATE = 65536 + ETH_HLEN,
+    LONGEST_AGGREGATE = 65536 + ETHERNET_BYTES,
     BUFFER_BYTES = 16 * 1024 * 1024,
 };
 
@@ -45,9 +48,29 @@ static void map_ring(struct port *port, uint32_t frame_bytes) {
     }
 }
 
-void port_open(struct port *port, int socket, int interface, uint32_t frame_bytes, enum direction receives,
-               uint64_t *overruns) {
-    *port = (struct port){.socket = socket, .receives = receives, .overruns = overruns};
+static void keep_to_interfaces(const struct port *port) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_IFINDEX),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, port->interfaces.first, 0, 2),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, port->interfaces.last, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+    };
+    struct sock_fprog filter = {sizeof steps / sizeof steps[0], steps};
+    if (setsockopt(port->socket, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) != 0) {
+        err(EXIT_FAILURE, "setsockopt SO_ATTACH_FILTER");
+    }
+}
+
+static struct sockaddr_ll ip_on(int interface) {
+    return (struct sockaddr_ll){
+        .sll_family = AF_PACKET, .sll_protocol = htons(ETH_P_IP), .sll_ifindex = interface};
+}
+
+void port_open(struct port *port, int socket, struct interfaces interfaces, uint32_t frame_bytes,
+               enum direction receives, uint64_t *overruns) {
+    *port =
+        (struct port){.socket = socket, .interfaces = interfaces, .receives = receives, .overruns = overruns};
     // Version 3 of the ring would hold frames back until a block is full or a coarse timer fires.
     set_option(socket, SOL_PACKET, PACKET_VERSION, TPACKET_V2, "PACKET_VERSION");
     set_option(socket, SOL_PACKET, PACKET_VNET_HDR, 1, "PACKET_VNET_HDR");
@@ -57,8 +80,8 @@ void port_open(struct port *port, int socket, int interface, uint32_t frame_byte
         set_option(socket, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES, "SO_RCVBUF");
     }
     map_ring(port, frame_bytes);
-    struct sockaddr_ll address = {
-        .sll_family = AF_PACKET, .sll_protocol = htons(ETH_P_IP), .sll_ifindex = interface};
+    keep_to_interfaces(port);
+    struct sockaddr_ll address = ip_on(0); // Every interface.
     if (bind(socket, (struct sockaddr *)&address, sizeof address) != 0) {
         err(EXIT_FAILURE, "bind");
     }
@@ -100,11 +123,14 @@ struct frame *port_receive(struct port *port, int64_t *stamp_ns) {
 }
 
 size_t port_send(const struct port *port, struct frame *const *frames, size_t count) {
+    struct sockaddr_ll address = ip_on(port->interfaces.last);
     struct iovec parts[PORT_BATCH];
     struct mmsghdr messages[PORT_BATCH];
     for (size_t i = 0; i < count; i++) {
         parts[i] = (struct iovec){&frames[i]->offload, sizeof frames[i]->offload + frames[i]->length};
-        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
+        messages[i] = (struct mmsghdr){
+            .msg_hdr = {
+                .msg_name = &address, .msg_namelen = sizeof address, .msg_iov = &parts[i], .msg_iovlen = 1}};
     }
     int sent = sendmmsg(port->socket, messages, (unsigned)count, 0);
     return sent < 0 ? 0 : (size_t)sent;

@@ -1,5 +1,5 @@
-// A packet socket on one interface. It receives through a mapped ring, which takes no system call and,
-// unlike a large socket buffer, no root.
+// A packet socket on the interfaces that lead to one end, of which there is one for each MTU. It receives
+// through a mapped ring, which takes no system call and, unlike a large socket buffer, no root.
 #ifndef LINK_PORT_H
 #define LINK_PORT_H
 
@@ -7,8 +7,15 @@
 
 enum { PORT_BATCH = 64 };
 
+// Those with an index from `first` to `last`. The last has the largest MTU, and frames leave by it.
+struct interfaces {
+    int first;
+    int last;
+};
+
 struct port {
     int socket;
+    struct interfaces interfaces;
     enum direction receives;
     uint8_t *ring;
     uint32_t slot_bytes;
@@ -19,8 +26,8 @@ struct port {
 };
 
 // `socket` is an unbound AF_PACKET socket. Frames longer than `frame_bytes` take a slower way in.
-void port_open(struct port *port, int socket, int interface, uint32_t frame_bytes, enum direction receives,
-               uint64_t *overruns);
+void port_open(struct port *port, int socket, struct interfaces interfaces, uint32_t frame_bytes,
+               enum direction receives, uint64_t *overruns);
 
 // The next frame, or NULL. `stamp_ns` is when the kernel got it, on CLOCK_REALTIME.
 struct frame *port_receive(struct port *port, int64_t *stamp_ns);

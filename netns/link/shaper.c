@@ -93,29 +93,40 @@ static int64_t departure_ns(struct shaper *shaper, int64_t from_ns, uint32_t wir
     return shaper->last_departure_ns;
 }
 
-static void admit(struct shaper *shaper, struct frame *frame, int64_t arrival_ns, struct queue *queue) {
-    uint32_t wire_bytes = frame_wire_bytes(frame);
-    if (happens(shaper, shaper->impairment.corrupt_ppb)) {
-        frame_corrupt(frame, next_random(shaper));
-    }
-    int64_t due_ns = arrival_ns;
-    if (!happens(shaper, shaper->impairment.reorder_ppb)) {
-        due_ns = departure_ns(shaper, ready_ns(shaper, arrival_ns), wire_bytes);
-    }
+void shaper_pace(struct shaper *shaper, struct frame *frame, int64_t from_ns, struct queue *queue) {
+    int64_t due_ns = departure_ns(shaper, from_ns, frame->unpaced_bytes);
     if (due_ns == NEVER) {
         shaper->counters->overflowed++;
         free(frame);
         return;
     }
-    shaper->counters->accepted++;
+    frame->unpaced_bytes = 0;
     queue_push(queue, frame, due_ns);
+}
+
+static void admit(struct shaper *shaper, struct frame *frame, int64_t arrival_ns, struct queue *queue) {
+    const struct impairment *impairment = &shaper->impairment;
+    shaper->counters->accepted++;
+    frame->unpaced_bytes = frame_wire_bytes(frame);
+    if (happens(shaper, impairment->corrupt_ppb)) {
+        frame_corrupt(frame, next_random(shaper));
+    }
+    int64_t due_ns = happens(shaper, impairment->reorder_ppb) ? arrival_ns : ready_ns(shaper, arrival_ns);
+    if (impairment->reorder_ppb > 0 && impairment->rate_bps > 0) {
+        queue_push(queue, frame, due_ns); // A later frame may yet reach the rate before it.
+    } else {
+        shaper_pace(shaper, frame, due_ns, queue);
+    }
 }
 
 struct draws shaper_offer(struct shaper *shaper, struct frame *frame, int64_t arrival_ns,
                           struct queue *queue) {
     // As in netem, a duplication and a loss cancel out, and a copy runs its own risk of loss.
+    // A burst takes both.
     int copies = 1 + happens(shaper, shaper->impairment.duplicate_ppb);
-    copies -= is_lost(shaper, arrival_ns);
+    if (is_lost(shaper, arrival_ns)) {
+        copies = shaper->in_burst ? 0 : copies - 1;
+    }
     if (copies == 0) {
         shaper->counters->lost++;
         free(frame);

@@ -17,11 +17,11 @@ struct impairment {
     int64_t corrupt_ppb;
 };
 
-// userspace.py reads these from shared memory, in this order.
+// userspace.py reads these from shared memory, where main.c tells it that they lie.
 struct counters {
     uint64_t lost;
+    uint64_t accepted; // All that were not lost.
     uint64_t overflowed;
-    uint64_t accepted;
     uint64_t delivered;
     // Frames that came after such a silence that no earlier burst bears on them, and those lost.
     uint64_t spaced;
@@ -52,6 +52,9 @@ struct draws {
 // Takes the frame over: frees it, or puts it (and perhaps a copy) on the queue.
 struct draws shaper_offer(struct shaper *shaper, struct frame *frame, int64_t arrival_ns,
                           struct queue *queue);
+
+// Takes over a frame with `unpaced_bytes` that fell due at `from_ns`: frees it, or queues it for the rate.
+void shaper_pace(struct shaper *shaper, struct frame *frame, int64_t from_ns, struct queue *queue);
 
 // No frame leaves sooner after its arrival than this.
 int64_t shaper_least_delay_ns(const struct shaper *shaper);

@@ -29,7 +29,7 @@ class Namespaces:
         self.enter_program = enter_program
         self.rootless = False
         self._names = names
-        self._members: dict[str, Namespace] = {}
+        self._members: dict[str, NetNamespace] = {}
         self._descriptors: list[int] = []
         self._lock = threading.Lock()
         self._requests = 0
@@ -55,14 +55,14 @@ class Namespaces:
             self.rootless = greeting["rootless"]
             for index, name in enumerate(self._names):
                 entry_path = f"/proc/{self._holder.pid}/fd/{greeting['entries'][index]}"
-                self._members[name] = Namespace(self, name, index, self._descriptors[index], entry_path)
+                self._members[name] = NetNamespace(self, name, index, self._descriptors[index], entry_path)
             self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 
-    def __getitem__(self, name: str) -> "Namespace":
+    def __getitem__(self, name: str) -> "NetNamespace":
         return self._members[name]
 
     def raise_if_broken(self) -> None:
@@ -109,7 +109,7 @@ class Namespaces:
                 os.close(self._descriptors.pop())
 
 
-class Namespace:
+class NetNamespace:
     def __init__(self, owner: Namespaces, name: str, index: int, descriptor: int, entry_path: str) -> None:
         self.name = name
         self.descriptor = descriptor

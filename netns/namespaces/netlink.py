@@ -22,7 +22,7 @@ from pyroute2.netlink import (
 )
 
 from pqtestbed.errors import HostError
-from pqtestbed.netns.namespaces.handles import Namespace
+from pqtestbed.netns.namespaces.handles import NetNamespace
 
 _HEADER = struct.Struct("IHHII")
 _SOL_NETLINK = 270
@@ -55,7 +55,7 @@ def nested(*attributes: tuple[str, Any], **fields: int) -> dict[str, Any]:
 
 
 class Netlink:
-    def __init__(self, namespace: Namespace) -> None:
+    def __init__(self, namespace: NetNamespace) -> None:
         self.namespace = namespace
         self._sequence = 0
         self._socket = namespace.open_socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 
 from pqtestbed.errors import HostError
 from pqtestbed.model import Tcp
-from pqtestbed.netns.lanes import TCP_IP_HEADER_BYTES
-from pqtestbed.netns.namespaces.handles import Namespace
+from pqtestbed.model.headers import TCP_IP_BYTES
+from pqtestbed.netns.namespaces.handles import NetNamespace
 
-_UNSCALED_WINDOW_BYTES = 65535
+UNSCALED_WINDOW_BYTES = 65535
 _LISTEN_BACKLOG = "core/somaxconn"
+_NO_METRICS = "ipv4/tcp_no_metrics_save"
 _LINEAR_TIMEOUTS = "ipv4/tcp_syn_linear_timeouts"
 
 # A new namespace takes these over from the host.
@@ -37,15 +38,15 @@ _END = {
 _RECORDED = ["tcp_syn_retries", "tcp_sack", "tcp_timestamps", "tcp_ecn", "tcp_early_retrans", "tcp_recovery"]
 
 
-def configure_middle(namespace: Namespace, *, forwarding: bool) -> None:
+def configure_middle(namespace: NetNamespace, *, forwarding: bool) -> None:
     _disable_ipv6(namespace)
     flag = str(int(forwarding))
     _write(namespace, {**_ANY_NAMESPACE, "ipv4/ip_forward": flag, "ipv4/conf/default/forwarding": flag})
 
 
-def configure_end(namespace: Namespace, tcp: Tcp, mtu: int) -> None:
+def configure_end(namespace: NetNamespace, tcp: Tcp, mtu: int) -> None:
     _disable_ipv6(namespace)
-    _write(namespace, {**_ANY_NAMESPACE, **_END, "ipv4/tcp_no_metrics_save": str(int(not tcp.metrics_cache))})
+    _write(namespace, {**_ANY_NAMESPACE, **_END, _NO_METRICS: str(int(not tcp.metrics_cache))})
     if tcp.initrwnd:
         _make_room_for_window(namespace, tcp, mtu)
     _write(namespace, {"ipv4/ping_group_range": f"{os.getegid()} {os.getegid()}"})
@@ -61,16 +62,24 @@ def configure_end(namespace: Namespace, tcp: Tcp, mtu: int) -> None:
         )
 
 
-def read_sysctls(namespace: Namespace) -> dict[str, str]:
-    names = [*_END, _LISTEN_BACKLOG, "ipv4/tcp_no_metrics_save", _LINEAR_TIMEOUTS]
+def read_sysctls(namespace: NetNamespace) -> dict[str, str]:
+    names = [*_END, _LISTEN_BACKLOG, _NO_METRICS, _LINEAR_TIMEOUTS]
     names += [f"ipv4/{name}" for name in _RECORDED]
     values = {"net." + name.replace("/", "."): _read(namespace, name) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _make_room_for_window(namespace: Namespace, tcp: Tcp, mtu: int) -> None:
+def read_tcp(namespace: NetNamespace) -> Tcp:
+    """With those of its settings that are a sysctl each."""
+    return Tcp(
+        syn_backoff="exponential" if _read(namespace, _LINEAR_TIMEOUTS) in (None, "0") else "linear",
+        metrics_cache=_read(namespace, _NO_METRICS) == "0",
+    )
+
+
+def _make_room_for_window(namespace: NetNamespace, tcp: Tcp, mtu: int) -> None:
     release = os.uname().release
-    most = _UNSCALED_WINDOW_BYTES // (mtu - TCP_IP_HEADER_BYTES)
+    most = UNSCALED_WINDOW_BYTES // (mtu - TCP_IP_BYTES)
     if (tcp.initrwnd or 0) > most and tuple(map(int, re.findall(r"\d+", release)[:2])) < (6, 10):
         raise HostError(
             f"tcp.initrwnd: over {most} segments needs Linux 6.10 or later, and this is {release}"
@@ -80,19 +89,19 @@ def _make_room_for_window(namespace: Namespace, tcp: Tcp, mtu: int) -> None:
     _write(namespace, {"ipv4/tcp_rmem": f"{least} {first} {max(first, int(largest))}"})
 
 
-def _disable_ipv6(namespace: Namespace) -> None:
+def _disable_ipv6(namespace: NetNamespace) -> None:
     """Its router solicitations would count as traffic. A kernel without IPv6 sends none."""
     if _read(namespace, "ipv6/conf/default/disable_ipv6") is not None:
         _write(namespace, {"ipv6/conf/default/disable_ipv6": "1"})
 
 
-def _read(namespace: Namespace, name: str) -> str | None:
+def _read(namespace: NetNamespace, name: str) -> str | None:
     with contextlib.suppress(FileNotFoundError):
         return " ".join(namespace.read(f"/proc/sys/net/{name}").split())
     return None
 
 
-def _write(namespace: Namespace, values: Mapping[str, str]) -> None:
+def _write(namespace: NetNamespace, values: Mapping[str, str]) -> None:
     for name, value in values.items():
         try:
             namespace.write(f"/proc/sys/net/{name}", value)

@@ -38,6 +38,7 @@ LOOPBACK = 1
 _RT_TABLE_MAIN = 254
 _RTPROT_STATIC = 4
 _RTN_UNICAST = 1
+_RTAX_CC_ALGO = 16
 _CARRIER_TIMEOUT_S = 30
 _LINK_FLAGS = struct.Struct("20xiI")
 
@@ -141,12 +142,13 @@ def transmitted(netlink: Netlink) -> dict[str, tuple[int, int]]:
 
 
 def route_lane(lane: Lane, client: Interface, server: Interface) -> None:
-    """Send the lane's packets by these interfaces, with its TCP settings and its MTU."""
+    """Send the lane's packets by these interfaces, with its TCP settings."""
     metrics = (
-        ("RTAX_MTU", lane.link.mtu),
         ("RTAX_INITRWND", lane.tcp.initrwnd or 0),
         # The sysctl for this is refused inside a namespace.
         ("RTAX_CC_ALGO", lane.tcp.congestion),
+        # Otherwise a program could choose another once it is connected.
+        ("RTAX_LOCK", 1 << _RTAX_CC_ALGO),
     )
     sides = (
         (client, lane.client_address, lane.server_address),

@@ -6,8 +6,9 @@ netem does not say which packets it drops. So the first edge that a packet meets
 duplicates and drops, and a tap there (tally/tap.c) sees at once whether a packet that came in goes out.
 The middle's netem does the rest.
 
-Lanes share the outer pairs, unless they have a `queue`. The last edge then has a third netem, with the rate
-and the queue, because the middle's would count delayed packets against it. That edge also cuts aggregates up.
+Lanes share the outer pairs, unless they have a `queue`, or a rate and `reorder`. The last edge then has a
+third netem for the rate, because the middle's would count delayed packets against the queue, and let
+reordered ones skip the rate. That edge also cuts aggregates up.
 """
 
 import contextlib
@@ -29,11 +30,12 @@ from pqtestbed.netns.namespaces.wiring import LOOPBACK, Interface, Wiring, route
 from pqtestbed.netns.shapers.base import Shaper
 from pqtestbed.netns.shapers.qdisc import (
     LONGEST_JITTER_NS,
+    UNLIMITED,
+    Backlog,
     Netem,
-    Statistics,
     add_netem,
+    read_backlogs,
     read_netems,
-    read_statistics,
 )
 from pqtestbed.toolchain import Toolchain
 
@@ -105,7 +107,7 @@ class NetemShaper(Shaper):
 
     def _outer_pairs(self, link: Link) -> _OuterPairs:
         wiring, kind = self._wiring, (link.loss_unit, link.mtu)
-        is_shared = not any(direction.limit for direction in directions(link))
+        is_shared = not any(_paces_apart(link, direction) for direction in directions(link))
         if is_shared and kind in self._shared_pairs:
             return self._shared_pairs[kind]
         aggregates = link.loss_unit == "aggregate"
@@ -127,11 +129,11 @@ class NetemShaper(Shaper):
         edges, middle = self._wiring.edges, self._wiring.middle
         # No two interfaces of a network share an index or a name.
         sent = {name: each[0] for edge in edges for name, each in transmitted(edge).items()}
-        qdiscs = {at: each for netlink in (*edges, middle) for at, each in read_statistics(netlink).items()}
+        qdiscs = {at: each for netlink in (*edges, middle) for at, each in read_backlogs(netlink).items()}
 
         def count(path: _Path) -> DirectionCounters:
             passed, lost = sent[path.loss.name], qdiscs[path.loss.index].dropped
-            later = qdiscs[path.delay.index], qdiscs.get(path.last.index, Statistics())
+            later = qdiscs[path.delay.index], qdiscs.get(path.last.index, Backlog())
             overflowed = sum(each.dropped for each in later)
             delivered = passed - overflowed - sum(each.waiting for each in later)
             return DirectionCounters(passed + lost, lost, overflowed, delivered)
@@ -178,6 +180,10 @@ def _try_netem() -> None:
         add_netem(Interface(netlink, LOOPBACK), Netem(), seed=0)
 
 
+def _paces_apart(link: Link, direction: Direction) -> bool:
+    return bool(direction.rate_bps and (direction.limit or link.reorder_pct))
+
+
 def _shape(path: _Path, link: Link, direction: Direction, seed: int) -> None:
     add_netem(path.loss, Netem(loss=direction.loss, duplicate=link.duplicate_pct / 100), seed)
     netem = Netem(
@@ -187,8 +193,10 @@ def _shape(path: _Path, link: Link, direction: Direction, seed: int) -> None:
         corrupt=link.corrupt_pct / 100,
         rate_bps=_NO_REAL_RATE_BPS if link.jitter_ns else 0,
     )
-    if direction.limit:
-        add_netem(path.last, Netem(rate_bps=direction.rate_bps or 0, limit=direction.limit), seed)
+    if _paces_apart(link, direction):
+        add_netem(
+            path.last, Netem(rate_bps=direction.rate_bps or 0, limit=direction.limit or UNLIMITED), seed
+        )
     else:
         netem = replace(netem, rate_bps=direction.rate_bps or netem.rate_bps)
     # With the same seed, its draws would repeat those of the loss.

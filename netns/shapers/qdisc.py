@@ -74,7 +74,7 @@ class Netem:
 
 
 @dataclass(frozen=True)
-class Statistics:
+class Backlog:
     dropped: int = 0
     waiting: int = 0
 
@@ -106,7 +106,7 @@ def add_netem(interface: Interface, netem: Netem, seed: int) -> None:
     interface.netlink.create(RTM_NEWQDISC, request, doing="add a netem qdisc")
 
 
-def read_statistics(netlink: Netlink) -> dict[int, Statistics]:
+def read_backlogs(netlink: Netlink) -> dict[int, Backlog]:
     """By interface index. This runs during a sweep, and pyroute2 would take seconds over many lanes."""
     found = {}
     for reply in _replies(netlink):
@@ -114,7 +114,7 @@ def read_statistics(netlink: Netlink) -> dict[int, Statistics]:
         while handle == _HANDLE and at < len(reply):
             length, kind = _ATTRIBUTE.unpack_from(reply, at)
             if kind == _TCA_STATS:
-                found[index] = Statistics(*_STATISTICS.unpack_from(reply, at))
+                found[index] = Backlog(*_STATISTICS.unpack_from(reply, at))
             at += (length + 3) & ~3
     return found
 

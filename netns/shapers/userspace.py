@@ -2,9 +2,11 @@
 
     client --veth-- pqtestbed-link --veth-- server
 
-Lanes share such a wire. There is one for each unit of loss, and more where there are cores to spare.
+Lanes share such a wire. There is one for each unit of loss, and more where there are cores to spare. At
+either end it has a veth pair for each MTU: a program can ignore a route's MTU, but not an interface's.
 """
 
+import array
 import contextlib
 import mmap
 import os
@@ -17,8 +19,9 @@ from typing import Any
 
 from pqtestbed import process
 from pqtestbed.errors import HostError
+from pqtestbed.model.headers import ETHERNET_BYTES
 from pqtestbed.netns.flows import DrawSource
-from pqtestbed.netns.lanes import ETHERNET_HEADER_BYTES, DirectionCounters, Lane, LaneCounters, directions
+from pqtestbed.netns.lanes import Direction, DirectionCounters, Lane, LaneCounters, directions
 from pqtestbed.netns.namespaces.offloads import read_offloads, segment_on_sending
 from pqtestbed.netns.namespaces.wiring import Wiring, route_lane
 from pqtestbed.netns.shapers.base import Shaper
@@ -31,12 +34,7 @@ _USUAL_AGGREGATE_BYTES = 4500
 
 _SOL_PACKET = 263
 _PACKET_STATISTICS = 6
-
-# `struct shared` and `struct counters`.
-_OVERRUNS = struct.Struct("Q")
-_COUNTERS = struct.Struct("6Q")
-# `struct draw_ring`.
-_DRAW_RING_BYTES = 128 + 16 * 2**16
+_COUNTS = ("lost", "accepted", "overflowed", "delivered", "spaced", "spaced_lost")
 
 
 class UserspaceShaper(Shaper):
@@ -67,7 +65,7 @@ class UserspaceShaper(Shaper):
         return sum(wire.overruns() for wire in self._wires)
 
     def settings(self) -> dict[str, Any]:
-        units = {wire.lanes[0].link.loss_unit: wire.client for wire in self._wires}
+        units = {wire.lanes[0].link.loss_unit: wire.interface for wire in self._wires}
         offloads = {unit: read_offloads(interface) for unit, interface in units.items()}
         return {"offloads": offloads, "link_programs": len(self._wires)}
 
@@ -85,60 +83,61 @@ class _Wire:
         self.lanes = lanes
         self._ring_drops = 0
         aggregates = lanes[0].link.loss_unit == "aggregate"
-        mtu = max(lane.link.mtu for lane in lanes)
-        (self.client, client_tap), (server, server_tap) = (
-            wiring.join(end, wiring.middle, mtu=mtu, aggregates=aggregates, tapped=True)
-            for end in (wiring.client, wiring.server)
-        )
-        if aggregates:
-            segment_on_sending(client_tap)
-            segment_on_sending(server_tap)
-        for lane in lanes:
-            route_lane(lane, self.client, server)
-
-        middle = wiring.middle.namespace
-        self._sockets = [
-            undo.enter_context(middle.open_socket(socket.AF_PACKET, socket.SOCK_RAW)) for _ in range(2)
-        ]
-        self._draws = os.memfd_create("link draws")
+        mtus, middle = sorted({lane.link.mtu for lane in lanes}), wiring.middle
+        self._draws, counters = (os.memfd_create(f"link {name}") for name in ("draws", "counters"))
         undo.callback(os.close, self._draws)
-        os.ftruncate(self._draws, _DRAW_RING_BYTES)
-        with os.fdopen(os.memfd_create("link counters"), "r+b") as file:
-            file.truncate(_OVERRUNS.size + 2 * len(lanes) * _COUNTERS.size)
-            self._shared = undo.enter_context(mmap.mmap(file.fileno(), 0))
-            counters, client_port, server_port = file.fileno(), *(each.fileno() for each in self._sockets)
-            self.program = subprocess.Popen(
-                middle.wrap([program]),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=[counters, self._draws, client_port, server_port],
-                env={},
-                text=True,
-                start_new_session=True,
-            )
-            undo.callback(process.stop, self.program)
-        process.favour(self.program.pid)
-        frame_bytes = max(mtu + ETHERNET_HEADER_BYTES, _USUAL_AGGREGATE_BYTES if aggregates else 0)
-        head = [
-            len(lanes),
-            frame_bytes,
-            counters,
-            self._draws,
-            client_port,
-            client_tap.index,
-            server_port,
-            server_tap.index,
-        ]
-        self._start([head, *(_lane_row(lane, seed) for lane in lanes)])
+        undo.callback(os.close, counters)
+        head = {
+            "lanes": len(lanes),
+            "frame_bytes": max(mtus[-1] + ETHERNET_BYTES, _USUAL_AGGREGATE_BYTES if aggregates else 0),
+            "counters_fd": counters,
+            "draws_fd": self._draws,
+        }
+        self._sockets, interfaces = [], []
+        for name, end in (("client", wiring.client), ("server", wiring.server)):
+            pairs = [wiring.join(end, middle, mtu=mtu, aggregates=aggregates, tapped=True) for mtu in mtus]
+            own, taps = zip(*pairs, strict=True)
+            interfaces.append(dict(zip(mtus, own, strict=True)))
+            if aggregates:
+                segment_on_sending(taps[-1])
+            port = undo.enter_context(middle.namespace.open_socket(socket.AF_PACKET, socket.SOCK_RAW))
+            self._sockets.append(port)
+            head |= {
+                f"{name}_fd": port.fileno(),
+                f"{name}_first": taps[0].index,
+                f"{name}_last": taps[-1].index,
+            }
+        for lane in lanes:
+            route_lane(lane, *(by_mtu[lane.link.mtu] for by_mtu in interfaces))
+        self.interface = interfaces[0][mtus[-1]]
 
-    def _start(self, rows: list[list[int]]) -> None:
+        self.program = subprocess.Popen(
+            middle.namespace.wrap([program]),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[value for name, value in head.items() if name.endswith("_fd")],
+            env={},
+            text=True,
+            start_new_session=True,
+        )
+        undo.callback(process.stop, self.program)
+        process.favour(self.program.pid)
+        rows = (_settings(lane, direction, seed) for lane in lanes for direction in directions(lane.link))
+        self._layout = self._start([head, *rows])
+        self._shared = undo.enter_context(mmap.mmap(counters, 0))
+
+    def _start(self, rows: list[dict[str, int]]) -> dict[str, int]:
+        """Gives where the program keeps its counts."""
         assert self.program.stdin is not None and self.program.stdout is not None
         with contextlib.suppress(BrokenPipeError):
-            self.program.stdin.writelines(" ".join(map(str, row)) + "\n" for row in rows)
+            for row in rows:
+                print(*(f"{name}={value}" for name, value in row.items()), sep="\t", file=self.program.stdin)
             self.program.stdin.flush()
-        if (answer := self.program.stdout.readline()) != "ready\n":
-            raise HostError(f"could not start the link program: {answer.strip() or 'it ended'}")
+        answer, *fields = self.program.stdout.readline().strip().split("\t")
+        if answer != "ready":
+            raise HostError(f"could not start the link program: {answer or 'it ended'}")
+        return {name: int(value) for name, value in (field.split("=") for field in fields)}
 
     def draw_source(self) -> DrawSource:
         assert self.program.stdin is not None
@@ -150,26 +149,30 @@ class _Wire:
         return HostError(f"the link program ended ({reason}); run again")
 
     def counters(self) -> dict[int, LaneCounters]:
-        halves = [
-            DirectionCounters(lost + overflowed + accepted, lost, overflowed, delivered, spaced, spaced_lost)
-            for lost, overflowed, accepted, delivered, spaced, spaced_lost in _COUNTERS.iter_unpack(
-                self._shared[_OVERRUNS.size :]
-            )
-        ]
+        words, halves = array.array("Q", self._shared[:]), []
+        for half in range(2 * len(self.lanes)):
+            counts = {name: words[self._layout[name] + half * self._layout["step"]] for name in _COUNTS}
+            halves.append(DirectionCounters(offered=counts.pop("accepted") + counts["lost"], **counts))
         return {lane.index: LaneCounters(*halves[2 * at : 2 * at + 2]) for at, lane in enumerate(self.lanes)}
 
     def overruns(self) -> int:
         for each in self._sockets:
             # Reading these statistics resets them.
             self._ring_drops += struct.unpack("II", each.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1]
-        return self._ring_drops + int(_OVERRUNS.unpack_from(self._shared)[0])
+        return self._ring_drops + array.array("Q", self._shared[:])[self._layout["overruns"]]
 
 
-def _lane_row(lane: Lane, seed: int) -> list[int]:
-    link, row = lane.link, [lane.index]
-    for direction in directions(link):
-        row += [direction.delay_ns, link.jitter_ns, round(direction.loss * 1e9), link.burst_ns]
-        row += [direction.rate_bps or 0, direction.limit or 0]
-        row += [round(share * 1e7) for share in (link.reorder_pct, link.duplicate_pct, link.corrupt_pct)]
-        row.append(lane.seed(seed, direction.way))
-    return row
+def _settings(lane: Lane, direction: Direction, seed: int) -> dict[str, int]:
+    return {
+        "lane": lane.index,
+        "seed": lane.seed(seed, direction.way),
+        "delay_ns": direction.delay_ns,
+        "jitter_ns": lane.link.jitter_ns,
+        "loss_ppb": round(direction.loss * 1e9),
+        "burst_ns": lane.link.burst_ns,
+        "rate_bps": direction.rate_bps or 0,
+        "limit": direction.limit or 0,
+        "reorder_ppb": round(lane.link.reorder_pct * 1e7),
+        "duplicate_ppb": round(lane.link.duplicate_pct * 1e7),
+        "corrupt_ppb": round(lane.link.corrupt_pct * 1e7),
+    }

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../headers.h"
+
 enum { MOST_LANES = 65534, RING_DRAWS = 1 << 16 };
 
 struct draw {
@@ -38,12 +40,12 @@ static inline void draw_ring_put(struct draw_ring *ring, struct draw draw) {
 
 // Of an IPv4 packet, of which `length` bytes are there to read.
 static inline uint16_t client_port(const uint8_t *ip, size_t length, bool down) {
-    if (length < 20) {
+    if (length < SHORTEST_IP_BYTES) {
         return 0;
     }
     size_t at = 4U * (ip[0] & 0xfU) + (down ? 2U : 0U);
-    bool is_first_fragment = (ip[6] & 0x1f) == 0 && ip[7] == 0;
-    bool has_ports = is_first_fragment && (ip[9] == IPPROTO_TCP || ip[9] == IPPROTO_UDP);
+    bool is_first_fragment = (ip[IP_FRAGMENT] & 0x1f) == 0 && ip[IP_FRAGMENT + 1] == 0;
+    bool has_ports = is_first_fragment && (ip[IP_PROTOCOL] == IPPROTO_TCP || ip[IP_PROTOCOL] == IPPROTO_UDP);
     return has_ports && at + 2 <= length ? (uint16_t)(ip[at] << 8 | ip[at + 1]) : 0;
 }
 

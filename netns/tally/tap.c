@@ -17,9 +17,6 @@ enum {
     SLOT_BYTES = 128,
     SLOTS = 32768,
     CAPTURED_BYTES = 48, // What a slot has room for.
-    IP_HOPS_LEFT = 8,
-    IP_SOURCE = 12,
-    IP_DESTINATION = 16,
     // The first halves of their addresses (lanes.py).
     CLIENTS = 198 << 8 | 18,
     SERVERS = 198 << 8 | 19,

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from pqtestbed import toolchain
 from pqtestbed.errors import Error
 from pqtestbed.netns.vm import run_in_vm
 
@@ -17,6 +18,8 @@ def main() -> int:
     parser.add_argument("command", nargs="+", metavar="COMMAND")
     arguments = parser.parse_args()
     try:
+        # The guest would build it anew each time, under emulation.
+        toolchain.ensure()
         return run_in_vm(arguments.command, keep=arguments.keep, timeout_s=arguments.timeout)
     except Error as error:
         print(error, file=sys.stderr)

@@ -111,7 +111,13 @@ static void limit_counts_only_what_the_rate_holds(void) {
     expect_departure(0, 108 * MS);
     expect_departure(1, 116 * MS);
     expect_departure(4, 124 * MS);
-    EXPECT(counters.overflowed == 3 && counters.accepted == 3 && counters.lost == 0);
+    EXPECT(counters.overflowed == 3 && counters.accepted == 6 && counters.lost == 0);
+}
+
+static void a_burst_takes_duplicates_too(void) {
+    shape((struct impairment){.loss_ppb = 100 * PERCENT, .burst_ns = MS, .duplicate_ppb = 100 * PERCENT});
+    offer(0, HEADERS, 0);
+    EXPECT(queue.count == 0 && counters.lost == 1);
 }
 
 static void jitter_is_uniform(void) {
@@ -225,6 +231,7 @@ static const struct {
     CASE(delay_is_exact_and_holds_any_number),
     CASE(rate_serialises_and_saves_up_nothing),
     CASE(limit_counts_only_what_the_rate_holds),
+    CASE(a_burst_takes_duplicates_too),
     CASE(jitter_is_uniform),
     CASE(losses_are_independent),
     CASE(bursts_have_their_mean_length_and_mean_loss),

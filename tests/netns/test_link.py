@@ -3,11 +3,12 @@
 Noise only ever adds delay, so lower bounds are tight, and upper bounds apply to the best of many.
 """
 
+import select
 import socket
 import statistics
-import struct
+from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 from support import within_binomial_bounds
@@ -21,12 +22,12 @@ from support.traffic import (
     loss_check,
     lossy,
     network,
-    tcp_info,
     transfer_ms,
 )
 
 from pqtestbed.errors import HostError
 from pqtestbed.model import Link
+from pqtestbed.netns.checks.connections import tcp_info
 
 pytestmark = pytest.mark.namespaces
 
@@ -142,6 +143,16 @@ def test_reordered_packets_skip_the_delay(toolchain):
     assert within_binomial_bounds(sum(arrival.delay_ms < 300 for arrival in arrivals), 1000, 0.25)
 
 
+@pytest.mark.parametrize("queue", [None, 1000])
+def test_reordered_packets_wait_for_the_rate_too(toolchain, queue):
+    link = Link(rtt_ns=100 * MS, rate_up_bps=4 * 10**6, reorder_pct=50, queue_packets=queue)
+    with network(toolchain, link) as net:
+        arrivals = datagrams(net, net.lanes[0], 100, size=1000 - UDP_HEADER_BYTES)
+        assert loss_check(net)["passed"]
+    assert sorted(numbers(arrivals)) == list(range(100)) != numbers(arrivals)
+    assert all(arrival.arrived_ms >= 2 * place for place, arrival in enumerate(arrivals, 1))
+
+
 def test_duplicates_arrive_twice(toolchain):
     with network(toolchain, Link(rtt_ns=2 * MS, duplicate_pct=10)) as net:
         arrivals = datagrams(net, net.lanes[0], 2000)
@@ -181,7 +192,7 @@ def test_corruption_takes_one_segment_of_an_aggregate(toolchain):
     link = Link(rtt_ns=2 * MS, corrupt_pct=5, loss_unit="aggregate")
     with network(toolchain, link) as net, connected(net, net.lanes[0]) as (client, server):
         transfer_ms(server, client, 5_000_000)
-        (sent,) = struct.unpack_from("I", server.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 160), 156)
+        sent = tcp_info(server, "data_segs_out")
         aggregates = net.counters()[0].down.offered
         # A segment that comes alone is counted before its checksum is.
         names, counts = (
@@ -203,6 +214,28 @@ def test_the_mtu_sets_the_size_of_packets(toolchain):
                     transfer_ms(sender, receiver, 3 * (mtu - 52))
                     assert tcp_info(sender, "snd_mss") == mtu - 52
                     assert getattr(net.counters()[lane.index], way).offered - before >= 3
+
+
+@pytest.mark.parametrize("unit", ["packet", "aggregate"])
+@pytest.mark.parametrize("way", WAYS)
+def test_no_socket_option_gets_a_packet_over_the_mtu(toolchain, unit, way):
+    ip_mtu_discover, udp_segment, mtus = 10, 103, (1280, 576, 9000, 1500)
+    with network(toolchain, *(Link(rtt_ns=2 * MS, mtu=mtu, loss_unit=unit) for mtu in mtus)) as net:
+        near, far = (net.client, net.server) if way == "up" else (net.server, net.client)
+        for lane, mtu in zip(net.lanes, mtus, strict=True):
+            address = lane.server_address if way == "up" else lane.client_address
+            with far.open_socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(0x0800)) as tap:
+                # Each way of treating the path's MTU, with and without segmentation by the kernel.
+                for discovery, segment_bytes in product(range(6), (0, mtu - 27)):
+                    with near.open_socket(socket.AF_INET, socket.SOCK_DGRAM) as sender, suppress(OSError):
+                        sender.setsockopt(socket.IPPROTO_IP, ip_mtu_discover, discovery)
+                        sender.setsockopt(socket.IPPROTO_UDP, udp_segment, segment_bytes)
+                        sender.sendto(bytes(mtu - 27 + segment_bytes), (address, 9))
+                assert len(datagrams(net, lane, 1, way=way, size=mtu - 28)) == 1
+                sizes = []
+                while select.select([tap], [], [], 0)[0]:
+                    sizes.append(len(tap.recv(65536)))
+            assert max(sizes) == mtu
 
 
 @pytest.mark.parametrize(("unit", "draws"), [("packet", 10), ("aggregate", 5)])
@@ -270,7 +303,7 @@ def test_the_rtt_check_measures_every_kind_of_lane(toolchain):
 
 
 def test_the_checks_fail_on_a_link_that_is_not_as_described(toolchain, monkeypatch):
-    monkeypatch.setattr("pqtestbed.netns.checks.rtt._TIMEOUT_S", 0)
+    monkeypatch.setattr("pqtestbed.netns.checks.probes._TIMEOUT_S", 0)
     with network(toolchain, lossy(10, rtt_ns=20 * MS), Link(rtt_ns=20 * MS), lossy(100)) as net:
         datagrams(net, net.lanes[0], 2000)
         for claimed in (0, 5, 20):

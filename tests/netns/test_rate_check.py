@@ -12,7 +12,7 @@ from support.traffic import BACKEND, MS, loss_check, lossy, network
 
 from pqtestbed.model import Link, Tcp
 from pqtestbed.netns import Lane, Traffic
-from pqtestbed.netns.checks import rate, top_speed
+from pqtestbed.netns.checks import probes, rate, top_speed
 from pqtestbed.netns.lanes import directions
 
 pytestmark = pytest.mark.namespaces
@@ -30,7 +30,7 @@ def check(net, bytes_down, lanes=None, tolerance_ns=MS):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(rate, "_TIMEOUT_S", 0)
+    monkeypatch.setattr(probes, "_TIMEOUT_S", 0)
 
 
 def test_true_links_pass_whatever_else_they_do(toolchain):
@@ -80,7 +80,7 @@ def test_small_flights_need_no_top_speed_and_one_round_of_probes(toolchain, monk
     with network(toolchain, *links, Link(), at(100 * GBIT), at(50 * KBIT)) as net:
         started = time.monotonic()
         assert all(found["passed"] for found in check(net, 10_000))
-        assert time.monotonic() - started < rate._TIMEOUT_S
+        assert time.monotonic() - started < probes._TIMEOUT_S
 
 
 @pytest.mark.skipif(BACKEND != "userspace", reason="netem has no process to stop")

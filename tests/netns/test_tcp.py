@@ -1,15 +1,18 @@
 """Each TCP setting, by its effect. tests/vm runs this file again on netem."""
 
 import contextlib
+import os
+import re
 import socket
 import time
 from pathlib import Path
 
 import pytest
-from support.traffic import FULL_SEGMENT_BYTES, MS, connected, listening, network, tcp_info, transfer_ms
+from support.traffic import FULL_SEGMENT_BYTES, MS, connected, listening, network, transfer_ms
 
 from pqtestbed.errors import HostError
 from pqtestbed.model import FIRST_SERVER_ADDRESS, Link, Tcp
+from pqtestbed.netns.checks.connections import tcp_info
 from pqtestbed.netns.checks.transport import check_tcp_stack
 from pqtestbed.netns.namespaces.wiring import congestion_controls
 
@@ -40,6 +43,21 @@ def test_both_ends_use_the_lanes_congestion_control(toolchain):
                         end.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).rstrip(b"\0").decode()
                         == name
                     )
+
+
+def test_a_program_cannot_choose_another_congestion_control(toolchain):
+    with network(toolchain, FAST) as net, connected(net, net.lanes[0]) as ends:
+        for end in ends:
+            with pytest.raises(PermissionError):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+
+
+def test_the_receive_window_of_a_lane_is_not_cut_by_anothers_mtu(toolchain):
+    paths = [(Link(rtt_ns=2 * MS, mtu=mtu), Tcp(initrwnd=7)) for mtu in (576, 9000)]
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 10):
+        paths = [(link, Tcp(initrwnd=40)) for link, _ in paths]
+    with network(toolchain, *paths) as net, connected(net, net.lanes[1]) as (_, server):
+        assert tcp_info(server, "snd_wnd") // 8948 == paths[1][1].initrwnd
 
 
 def test_a_congestion_control_that_the_kernel_lacks_is_named(toolchain):

@@ -10,13 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from pqtestbed.model import Link, Tcp
+from pqtestbed.model.headers import ETHERNET_BYTES, UDP_IP_BYTES
 from pqtestbed.netns import Network
+from pqtestbed.netns.checks import connections
 
 # The VM tests run the link tests again with this set to netem.
 BACKEND = os.environ.get("PQTESTBED_TEST_BACKEND", "userspace")
 
 MS = 1_000_000
-UDP_HEADER_BYTES = 14 + 20 + 8
+UDP_HEADER_BYTES = ETHERNET_BYTES + UDP_IP_BYTES
 FULL_SEGMENT_BYTES = 1448
 
 _SO_TIMESTAMPNS = 35
@@ -111,17 +113,8 @@ def listening(net, backlog=128):
         yield listener
 
 
-@contextlib.contextmanager
 def connected(net, lane):
-    """The client's and the server's end of a new TCP connection."""
-    with listening(net) as listener, net.client.open_socket(socket.AF_INET, socket.SOCK_STREAM) as client:
-        client.settimeout(60)
-        client.connect((lane.server_address, listener.getsockname()[1]))
-        with listener.accept()[0] as server:
-            for end in (client, server):
-                end.settimeout(60)
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            yield client, server
+    return connections.connected(net.client, net.server, lane)
 
 
 def transfer_ms(sender, receiver, size):
@@ -142,8 +135,3 @@ def transfer_ms(sender, receiver, size):
         elapsed_ms = 1000 * (time.monotonic() - sending.result())
     assert received == data
     return elapsed_ms
-
-
-def tcp_info(end, field):
-    offset = {"snd_mss": 16, "snd_cwnd": 80, "total_retrans": 100, "segs_in": 140, "data_segs_in": 152}[field]
-    return struct.unpack_from("I", end.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 160), offset)[0]

@@ -14,14 +14,16 @@ from pqtestbed.netns.vm import run_in_vm
 
 pytestmark = pytest.mark.vm
 
-FILES = ["test_link.py", "test_tcp.py", "test_flows.py"]
+FILES = ["test_link.py", "test_tcp.py", "test_flows.py", "test_proofs.py"]
 
 
 @pytest.mark.parametrize(
     ("chosen", "fewest"),
     [
         pytest.param(
-            "direction or congestion or window or earlier or not_lost or did_not_arrive", 9, id="some"
+            "direction or congestion or window or earlier or not_lost or did_not_arrive or (mtu and planted)",
+            9,
+            id="some",
         ),
         pytest.param("", 60, id="all", marks=pytest.mark.exhaustive),
     ],

@@ -1,0 +1,39 @@
+"""Which checks prove each field of `Link` and `Tcp`. A test fails for a field that is not here."""
+
+from collections.abc import Callable, Sequence
+
+from pqtestbed.netns.checks import impairments, loss, mtu, rate, rtt, tcp
+from pqtestbed.netns.checks.trials import Trial, Verdict
+from pqtestbed.store.manifest import Check
+
+# A function measures the real lanes, and `Network` calls it. A trial runs because it stands here.
+PROOFS: dict[str, list[Trial | Callable[..., object]]] = {
+    "rtt_ns": [rtt.check_rtt],
+    "jitter_ns": [impairments.JITTER],
+    "loss_up_pct": [loss.check_loss],
+    "loss_down_pct": [loss.check_loss],
+    "burst_ns": [impairments.BURST],
+    "loss_unit": [tcp.PACKETS],
+    "rate_up_bps": [impairments.RATE, rate.check_rates],
+    "rate_down_bps": [impairments.RATE, rate.check_rates],
+    "queue_packets": [impairments.QUEUE],
+    "mtu": [mtu.check_mtu, tcp.PACKETS],
+    "reorder_pct": [impairments.REORDER],
+    "duplicate_pct": [impairments.DUPLICATE],
+    "corrupt_pct": [impairments.CORRUPT],
+    "congestion": [tcp.START],
+    "initcwnd": [tcp.START],
+    "initcwnd_client": [tcp.START],
+    "initcwnd_server": [tcp.START],
+    "initrwnd": [tcp.START],
+    "syn_backoff": [tcp.SYN_BACKOFF, tcp.read_defaults],
+    "metrics_cache": [tcp.METRICS_CACHE, tcp.read_defaults],
+}
+TRIALS = list(dict.fromkeys(each for own in PROOFS.values() for each in own if isinstance(each, Trial)))
+
+
+def with_verdicts(check: Check, verdicts: Sequence[Verdict]) -> Check:
+    """One check for all that is measured of a lane. If any of it failed, it tells only of that."""
+    every = [Verdict(check["passed"], check["detail"]), *verdicts]
+    failed = [verdict for verdict in every if not verdict.passed]
+    return {**check, "passed": not failed, "detail": "; ".join(verdict.remark for verdict in failed or every)}

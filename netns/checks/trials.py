@@ -1,0 +1,158 @@
+"""Measuring one setting alone, on spare lanes that the same code builds as the real ones.
+
+On a real lane, loss, a slow rate or a long round trip would hide the setting or make it slow to show, and
+a flood of probes would count against the other checks. Lanes that agree in a setting share its trial.
+Noise passes: what looks wrong is measured again for some seconds.
+"""
+
+import functools
+import itertools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+from pqtestbed.model import NS_PER_MS, Link, Tcp
+from pqtestbed.netns.checks.probes import ROUND_SLACK_NS, open_prober, rounds
+from pqtestbed.netns.lanes import Direction, Lane, LaneCounters, Way, directions
+from pqtestbed.netns.namespaces.handles import NetNamespace
+
+# Enough delay that a back end times each packet, as on a real lane.
+SHORT_RTT_NS = 2 * NS_PER_MS
+_LONGEST_SHORT_RTT_NS = 10 * NS_PER_MS
+_LEAST_ROUNDS = 8
+_MOST_AT_ONCE = 8
+
+LanePath = tuple[Link, Tcp]
+
+
+class Verdict(NamedTuple):
+    """One that `is_certain` can't be the work of noise, so it is not measured again."""
+
+    passed: bool
+    remark: str
+    is_certain: bool = False
+
+
+class Lanes(Protocol):
+    """What a trial needs of a Network."""
+
+    client: NetNamespace
+    server: NetNamespace
+    lanes: list[Lane]
+
+    def counters(self) -> list[LaneCounters]: ...
+
+
+@dataclass
+class Probe:
+    """It has a delay for each time that it arrived."""
+
+    sent_ns: int = 0
+    delays_ns: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Bench:
+    """One direction of a trial's lanes. A trial holds the `turn` for what the others must not disturb."""
+
+    network: Lanes
+    lanes: Sequence[Lane]
+    way: Way
+    turn: threading.Lock
+
+    @property
+    def lane(self) -> Lane:
+        return self.lanes[0]
+
+    @property
+    def direction(self) -> Direction:
+        return directions(self.lane.link)[self.way == "down"]
+
+    def probe(self, sizes: Sequence[int], queued_ns: float = 0, gap_ns: int = 0) -> list[Probe]:
+        """Send a probe of each size on every lane, and wait for all: a rate may hold them for `queued_ns`."""
+        probes: list[Probe] = []
+        arrived: set[int] = set()
+
+        def note(number: int, sent_ns: int, arrived_ns: int) -> None:
+            probes[number].delays_ns.append(arrived_ns - sent_ns)
+            arrived.add(number)
+
+        with open_prober(self.network.client, self.network.server, note) as prober:
+            for group in [[size] for size in sizes] if gap_ns else [sizes]:
+                with self.turn:
+                    for size in group:
+                        for lane in self.lanes:
+                            probes.append(Probe())
+                            probes[-1].sent_ns = prober.send(len(probes) - 1, lane, self.way, 1, size)
+                prober.collect_until(time.monotonic_ns() + gap_ns)
+            longest_ns = self.direction.delay_ns + self.lane.link.jitter_ns + round(queued_ns)
+            empty_at_ns = time.monotonic_ns() + longest_ns + ROUND_SLACK_NS
+            prober.collect_until(empty_at_ns, lambda: len(arrived) == len(probes))
+        return probes
+
+
+class Trial(NamedTuple):
+    """`stand_in` gives a path with the lane's setting alone, or None if the lane lacks the setting."""
+
+    stand_in: Callable[[Link, Tcp], LanePath | None]
+    measure: Callable[[Bench], Verdict]
+    lane_count: int = 1
+    ways: tuple[Way, ...] = ("up", "down")
+    # It sends so little that it can take a real lane which has no other setting, such as the controls'.
+    is_gentle: bool = False
+
+
+def run_trials(
+    trials: Sequence[Trial],
+    network: Lanes,
+    open_spare: Callable[[list[LanePath]], AbstractContextManager[Lanes]],
+) -> list[list[Verdict]]:
+    """The verdicts on each lane of the network."""
+    needs = {
+        path: [(trial, stand_in) for trial in trials if (stand_in := trial.stand_in(*path))]
+        for path in dict.fromkeys((lane.link, lane.tcp) for lane in network.lanes)
+    }
+    short = (lane for lane in network.lanes if SHORT_RTT_NS <= lane.link.rtt_ns <= _LONGEST_SHORT_RTT_NS)
+    real = {(replace(lane.link, rtt_ns=SHORT_RTT_NS), lane.tcp): lane for lane in short}
+    by_spare: dict[Tcp, list[tuple[Trial, LanePath]]] = {}
+    verdicts, turn = {}, threading.Lock()
+    for trial, path in dict.fromkeys(need for own in needs.values() for need in own):
+        if trial.is_gentle and path in real:
+            verdicts[trial, path] = _run(trial, network, [real[path]], turn)
+        else:
+            by_spare.setdefault(path[1].of_namespace, []).append((trial, path))
+    for together in by_spare.values():
+        paths = [path for trial, path in together for _ in range(trial.lane_count)]
+        with open_spare(paths) as spare, ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+            free = iter(spare.lanes)
+            running = [
+                pool.submit(_run, trial, spare, list(itertools.islice(free, trial.lane_count)), turn)
+                for trial, _ in together
+            ]
+            verdicts.update(zip(together, (each.result() for each in running), strict=True))
+    return [
+        [each for need in needs[lane.link, lane.tcp] for each in verdicts[need]] for lane in network.lanes
+    ]
+
+
+def _run(trial: Trial, network: Lanes, lanes: Sequence[Lane], turn: threading.Lock) -> list[Verdict]:
+    benches = [Bench(network, lanes, way, turn) for way in trial.ways]
+    with ThreadPoolExecutor(len(benches)) as pool:
+        return list(pool.map(functools.partial(_settle, trial), benches))
+
+
+def _settle(trial: Trial, bench: Bench) -> Verdict:
+    for _ in rounds(_LEAST_ROUNDS):
+        try:
+            verdict = trial.measure(bench)
+        except OSError as error:
+            verdict = Verdict(False, f"its traffic failed: {error}", is_certain=True)
+        if verdict.passed or verdict.is_certain:
+            break
+    if len(trial.ways) > 1:
+        return verdict._replace(remark=f"{bench.way}: {verdict.remark}")
+    return verdict

@@ -1,0 +1,151 @@
+"""Every setting has a check, which passes a true link and catches a fault. tests/vm runs this on netem."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import get_type_hints
+
+import pytest
+from support.traffic import BACKEND, MS, loss_check, lossy, network
+
+from pqtestbed.model import Link, Tcp
+from pqtestbed.netns import Network
+from pqtestbed.netns.checks import probes, trials
+from pqtestbed.netns.checks.proofs import PROOFS
+from pqtestbed.netns.namespaces import sysctls
+from pqtestbed.netns.shapers.choice import SHAPERS
+
+MBIT = 10**6
+CONTROL = Link(rtt_ns=5 * MS)
+HAS_LINEAR = Path("/proc/sys/net/ipv4/tcp_syn_linear_timeouts").exists()
+# What a setting needs beside it to have an effect.
+BESIDE = {
+    "burst_ns": {"loss_up_pct": 1},
+    "queue_packets": {"rate_up_bps": MBIT},
+}
+# A field, what is asked of it, what the lanes get instead, and words of the check that must notice.
+FAULTS = [
+    ("rtt_ns", 20 * MS, 24 * MS, "the delay up is"),
+    ("jitter_ns", 5 * MS, 0, "a jitter of 5 ms"),
+    ("jitter_ns", 5 * MS, 2 * MS, "a jitter of 5 ms"),
+    ("burst_ns", 4 * MS, 0, "a burst of 4 ms"),
+    ("burst_ns", 4 * MS, 16 * MS, "a burst of 4 ms"),
+    ("loss_unit", "packet", "aggregate", "loss_unit packet"),
+    ("loss_unit", "aggregate", "packet", "loss_unit aggregate"),
+    ("rate_up_bps", MBIT, None, "up: probes came too early"),
+    ("rate_up_bps", MBIT, 900_000, "up: probes came too late"),
+    ("rate_down_bps", MBIT, 1_100_000, "down: probes came too early"),
+    ("queue_packets", 10, None, "a queue of 10 held 14"),
+    ("queue_packets", 10, 9, "a queue of 10 held 9"),
+    ("queue_packets", 10, 11, "a queue of 10 held 11"),
+    ("mtu", 1280, 1281, "1281 B went up and down, over the mtu of 1280"),
+    ("mtu", 1280, 1279, "at mtu 1280"),
+    ("reorder_pct", 0.1, 0, "reorder at 2% hit 0"),
+    ("duplicate_pct", 10, 0, "duplicate at 10% hit 0"),
+    ("duplicate_pct", 10, 30, "duplicate at 10%"),
+    ("corrupt_pct", 10, 0, "corrupt at 10% hit 0"),
+    ("congestion", "cubic", "reno", "congestion is reno, not cubic"),
+    ("initcwnd", 10, 11, "initcwnd is 11, not 10"),
+    ("initcwnd_client", 4, None, "initcwnd is 10, not 4"),
+    ("initcwnd_server", 30, None, "initcwnd is 10, not 30"),
+    ("initrwnd", 20, None, "not 20"),
+    ("syn_backoff", "linear", "exponential", "repeated after 2 s"),
+    ("syn_backoff", "exponential", "linear", "syn_backoff reads back as linear"),
+    ("metrics_cache", True, False, "with metrics_cache"),
+    ("metrics_cache", False, True, "metrics_cache reads back as True"),
+]
+
+
+def settings_of(kind):
+    hints = get_type_hints(kind, include_extras=True)
+    return {field.name for field in fields(kind) if not hints[field.name].__metadata__[0].is_label}
+
+
+def test_every_setting_has_a_proof():
+    assert {name for name, checks in PROOFS.items() if checks} == settings_of(Link) | settings_of(Tcp)
+
+
+def test_every_setting_has_a_planted_fault():
+    # The loss check needs traffic, and test_link.py plants its faults.
+    assert {fault[0] for fault in FAULTS} | {"loss_up_pct", "loss_down_pct"} == set(PROOFS)
+
+
+def changed(settings, **changes):
+    own = {name: value for name, value in changes.items() if hasattr(settings, name)}
+    return replace(settings, **own)
+
+
+def plant(monkeypatch, **wrong):
+    """Every network is built with these values, whatever it is asked."""
+    shaper, configure_end = SHAPERS[BACKEND], sysctls.configure_end
+
+    class Faulty(shaper):
+        def __init__(self, toolchain, wiring, lanes, *rest):
+            lanes = [
+                replace(each, link=changed(each.link, **wrong), tcp=changed(each.tcp, **wrong))
+                for each in lanes
+            ]
+            super().__init__(toolchain, wiring, lanes, *rest)
+
+    monkeypatch.setitem(SHAPERS, BACKEND, Faulty)
+    monkeypatch.setattr(
+        sysctls, "configure_end", lambda end, tcp, mtu: configure_end(end, changed(tcp, **wrong), mtu)
+    )
+    monkeypatch.setattr(probes, "_TIMEOUT_S", 0)
+    monkeypatch.setattr(trials, "_LEAST_ROUNDS", 3)
+
+
+def can_be_built(name):
+    return {"burst_ns": BACKEND == "userspace", "syn_backoff": HAS_LINEAR}.get(name, True)
+
+
+def faults():
+    """One for each field is enough for every day."""
+    seen = set()
+    for name, asked, built, words in FAULTS:
+        if can_be_built(name):
+            marks = [pytest.mark.exhaustive] if name in seen else []
+            yield pytest.param(name, asked, built, words, marks=marks, id=f"{name}-{asked}-{built}")
+            seen.add(name)
+
+
+@pytest.mark.namespaces
+@pytest.mark.parametrize(("name", "asked", "built", "words"), list(faults()))
+def test_a_planted_fault_is_caught(toolchain, monkeypatch, name, asked, built, words):
+    plant(monkeypatch, **{name: built})
+    settings = {"rtt_ns": 10 * MS, **BESIDE.get(name, {}), name: asked}
+    with network(toolchain, (changed(Link(), **settings), changed(Tcp(), **settings))) as net:
+        (check,) = net.check_rtt()
+    assert not check["passed"] and words in check["detail"], check
+
+
+@pytest.mark.namespaces
+def test_a_rate_that_leaks_into_the_other_direction_is_caught(toolchain, monkeypatch):
+    plant(monkeypatch, rate_down_bps=100 * MBIT)
+    with network(toolchain, Link(rate_up_bps=100 * MBIT)) as net:
+        (check,) = net.check_rtt()
+    assert not check["passed"] and "down: probes came too late for no rate" in check["detail"]
+
+
+@pytest.mark.namespaces
+def test_true_links_pass_every_trial(toolchain):
+    tcp = Tcp(initrwnd=7, metrics_cache=True, syn_backoff="linear" if HAS_LINEAR else "exponential")
+    links = [
+        Link(rtt_ns=20 * MS, jitter_ns=10 * MS, mtu=576, loss_unit="aggregate"),
+        Link(rtt_ns=20 * MS, jitter_ns=1000, mtu=9000),
+        lossy(1, rtt_ns=20 * MS, burst_ns=MS if can_be_built("burst_ns") else 0),
+        Link(rate_up_bps=50_000, queue_packets=1),
+        Link(rate_up_bps=10**11, rate_down_bps=MBIT, queue_packets=10**6),
+        Link(rtt_ns=20 * MS, reorder_pct=0.01, duplicate_pct=100, corrupt_pct=50),
+    ]
+    paths = [(link, tcp) for link in links] + [(CONTROL, replace(tcp, congestion="reno", initcwnd_server=1))]
+    with network(toolchain, *paths) as net:
+        assert [check for check in net.check_rtt() if not check["passed"]] == []
+        assert all(loss_check(net, [lane])["passed"] for lane in net.lanes)
+
+
+@pytest.mark.namespaces
+def test_links_of_delay_and_loss_alone_need_no_spare_network(toolchain, monkeypatch):
+    monkeypatch.setattr(Network, "_spare", None)
+    with network(toolchain, lossy(5, rtt_ns=30 * MS), CONTROL) as net:
+        checks = net.check_rtt()
+    assert all(check["passed"] and "met 10 loss draws" in check["detail"] for check in checks)
