@@ -56,6 +56,7 @@ FORMS = {
     "s_client": s_client(),
     "s_client with the leaf again": s_client(under_server_certificate=LEAF),
     "s_client -status": STAPLE + s_client(),
+    "s_client -trace": b"CONNECTED(00000003)\nReceived TLS Record\n" + PLAIN + s_client(),
     "s_client -prexit": s_client() * 2,
     "s_client, completed by hand": s_client((b"", b""), LEAF) + ISSUER,
     "s_client in PowerShell": s_client(under_server_certificate=LEAF).decode().encode("utf-16"),

@@ -31,7 +31,6 @@ _DAMAGE = (ValueError, UnsupportedAlgorithm, x509.DuplicateExtension, x509.Inval
 # What s_client prints: a numbered list of the chain, and certificates that are no part of that.
 _LISTING = re.compile(rb"Certificate chain\s+0 s:.*?\n *---\s+", re.DOTALL)
 _LEAF_AGAIN = re.compile(rb"Server certificate\s+-----BEGIN.*?-----END CERTIFICATE-----", re.DOTALL)
-_OCSP_RESPONSE = re.compile(rb"OCSP Response Data:.*?\n *={20}", re.DOTALL)
 
 
 def read_certificates(path: Path) -> list[Certificate]:
@@ -72,8 +71,9 @@ def _certificates(content: bytes, path: Path) -> tuple[Certificate, ...]:
     for block in _PEM_BLOCK.finditer(text):
         if _LABELS.fullmatch(block[1]):
             found += _from_pem(block[2], _place(path, text, block.start()))
-    if remains := _REMAINS.search(_PEM_BLOCK.sub(_blank, text)):
-        raise _damaged(_place(path, text, remains.start()), "its start or its end is missing")
+    between = _PEM_BLOCK.sub(lambda block: b"\n" * block[0].count(b"\n"), text)
+    if remains := _REMAINS.search(between):
+        raise _damaged(_place(path, between, remains.start()), "its start or its end is missing")
     if not found:
         other = _PEM_BLOCK.search(text)
         raise InputError(f"{path}: holds no certificate{f', but a {other[1].decode()}' if other else ''}")
@@ -92,17 +92,20 @@ def _armour(content: bytes) -> bytes:
 
 
 def _without_echoes(text: bytes) -> bytes:
-    seen = set()
+    """Of s_client's output, only its list is the chain. Before that may come a trace or an OCSP response."""
+    seen: set[bytes] = set()
     for listing in _LISTING.finditer(text):
         start, end = listing.span()
         again = _LEAF_AGAIN.match(text, end)
         stop = again.end() if again else end
+        if not seen:
+            text = _blanked(text, max(0, text.find(b"CONNECTED(", 0, start)), start)
         if listing[0] in seen:
-            text = text[:start] + _blanked(text[start:stop]) + text[stop:]
+            text = _blanked(text, start, stop)
         elif _PEM_BLOCK.search(listing[0]):
-            text = text[:end] + _blanked(text[end:stop]) + text[stop:]
+            text = _blanked(text, end, stop)
         seen.add(listing[0])
-    return _OCSP_RESPONSE.sub(_blank, text)
+    return text
 
 
 def _from_pem(body: bytes, place: str) -> list[Certificate]:
@@ -152,17 +155,13 @@ def _load(element: bytes, first_tag: bytes, place: str) -> list[Certificate]:
 def _parsed(certificates: Sequence[Certificate]) -> Iterator[Certificate]:
     """The library would leave these parts, and their faults, until they are used."""
     for each in certificates:
-        _ = each.subject, each.issuer, each.serial_number, each.subject == each.issuer or each.extensions
+        _ = each.subject, each.issuer, each.subject == each.issuer or each.extensions
         yield each
 
 
-def _blank(match: re.Match[bytes]) -> bytes:
-    return _blanked(match[0])
-
-
-def _blanked(text: bytes) -> bytes:
+def _blanked(text: bytes, start: int, end: int) -> bytes:
     """All else keeps its place and its line."""
-    return re.sub(rb"[^\n]", b" ", text)
+    return text[:start] + re.sub(rb"[^\n]", b" ", text[start:end]) + text[end:]
 
 
 def _place(path: Path, text: bytes, offset: int) -> str:

@@ -1,5 +1,6 @@
 """A chain that has a real site's names and extensions, and keys of our own."""
 
+import warnings
 from collections.abc import Sequence
 
 from cryptography import x509
@@ -60,9 +61,12 @@ def _with_name(leaf: Blueprint, host: str) -> Blueprint:
 
 
 def _copy(certificate: x509.Certificate, keeps_scts: bool) -> Blueprint:
+    # Some public roots have a serial number of 0, which the library frowns on.
+    with warnings.catch_warnings(action="ignore"):
+        serial = certificate.serial_number
     return Blueprint(
         _request(certificate.subject),
-        certificate.serial_number,
+        serial,
         tuple(
             _extension(e.value, e.critical)
             for e in certificate.extensions
@@ -73,7 +77,7 @@ def _copy(certificate: x509.Certificate, keeps_scts: bool) -> Blueprint:
 
 
 def _root_of(certificate: x509.Certificate) -> Blueprint:
-    """It is never sent, so it need only be what the certificate below says that it is."""
+    """It is only trusted and not sent, so it need only be what the certificate below says that it is."""
     # Only keyCertSign and cRLSign.
     usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     extensions, serial = [_extension(x509.BasicConstraints(True, None), True), _extension(usage, True)], 1
