@@ -11,7 +11,7 @@ import pytest
 from pqtestbed import load
 from pqtestbed.store.samples import SCHEMA, read_tables
 
-STORED = Path(__file__).with_name("format-1")
+STORED = Path(__file__).parent / "released/da55786"
 
 
 def rewritten(tmp_path, change):

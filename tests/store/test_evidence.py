@@ -16,7 +16,7 @@ from pqtestbed.store.files import write_atomically
 
 OK = ("ok", None)
 LATER = {"unix_s": 1_800_001_000}
-RELEASED = Path(__file__).with_name("format-1")
+RELEASED = Path(__file__).parent / "released/da55786"
 
 
 @pytest.fixture(params=["new", "released"])

@@ -45,7 +45,7 @@ def test_throughput_counts_repeats_and_not_samples():
 
 
 def test_ok_can_be_derived_again_from_a_released_run():
-    stored = Path(__file__).with_name("format-1")
+    stored = Path(__file__).parent / "released/da55786"
     manifest = read_manifest(stored)
     samples, experiment = StoredSamples(stored, manifest, []), load_experiment(manifest["experiment"])
     for cell, entry in zip(cells_of(manifest), manifest["cells"].values(), strict=True):

@@ -16,8 +16,8 @@ from pqtestbed.analysis import load
 from pqtestbed.config import load_experiment
 from pqtestbed.store.manifest import cells_of
 
-STORED = Path(__file__).with_name("format-1")
-CELL_IDS = json.loads(STORED.with_name("cell-ids.json").read_text())
+STORED = Path(__file__).parent / "released/da55786"
+CELL_IDS = json.loads(Path(__file__).with_name("cell-ids.json").read_text())
 SAMPLES_CSV_SHA256 = "ec52e9fea003b6b873126c2d1b70fc12589b671bbeee296d1c7d6f12f66df066"
 
 
@@ -33,7 +33,7 @@ def test_it_opens_with_the_same_numbers():
 
 @pytest.mark.parametrize(("name", "method"), [("summary", "summary"), ("differences", "compare")])
 def test_every_figure_is_the_released_one(name, method):
-    released = pd.read_csv(STORED.with_name(f"format-1-{name}.csv"))
+    released = pd.read_csv(STORED.with_name(f"da55786-{name}.csv"))
     found = pd.read_csv(io.StringIO(getattr(load(STORED), method)().to_csv(index=False)))
     # But for replay's intervals, which took its few recordings for independent samples, and may only widen.
     lows, highs = (released.filter(like=end).columns for end in ("low_", "high_"))
@@ -61,7 +61,7 @@ def test_its_cells_keep_their_ids_so_that_it_could_be_resumed():
 
 
 def test_its_replayed_differences_allow_for_the_moment_at_which_each_suite_was_recorded():
-    released = pd.read_csv(STORED.with_name("format-1-differences.csv"))
+    released = pd.read_csv(STORED.with_name("da55786-differences.csv"))
     found = load(STORED).compare()
     replayed = (found["mode"] == "replay") & (found.percentile == 50) & found.ms.notna()
     assert replayed.sum() == 4 and ((found.high_ms - released.high_ms)[replayed] > 1).all()
