@@ -1,6 +1,6 @@
 """From stored samples to answers: statistics, comparisons, figures and the report.
 
-Each folder builds on those before it: data/, stats/, figures/, report/. run.py is the Python API.
+Each folder builds on those before it: stats/, figures/, report/. run.py is the Python API.
 """
 
 from pqtestbed.analysis.report.outputs import print_summary, write_outputs

@@ -10,9 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from pqtestbed.analysis import arguments, wording
-from pqtestbed.analysis.data.export import sample_tables
-from pqtestbed.analysis.data.reading import announce
 from pqtestbed.analysis.report import tables
+from pqtestbed.analysis.report.export import sample_tables
 from pqtestbed.analysis.stats import axes, comparison
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.population import NO_POPULATION, population_frame, populations
@@ -39,12 +38,13 @@ class Run:
         *,
         metric: Metric | None = None,
         estimator: Estimator | None = None,
+        earlier: bool = False,
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"{path!r} is not the path of a run")
         arguments.check_choice("metric", metric, get_args(Metric))
         arguments.check_choice("estimator", estimator, get_args(Estimator))
-        self._stored = StoredRun(Path(path).expanduser().absolute(), metric, estimator)
+        self._stored = StoredRun(Path(path).expanduser().absolute(), metric, estimator, earlier)
 
     @property
     def path(self) -> Path:
@@ -66,9 +66,9 @@ class Run:
                 ],
                 names=table.column_names,
             )
-            for table in sample_tables(self.path, self.manifest, damaged)
+            for table in sample_tables(self._stored, damaged)
         ]
-        announce(damaged)
+        wording.announce(damaged)
         return pa.concat_tables(compact).to_pandas()
 
     def summary(self) -> pd.DataFrame:
@@ -151,7 +151,7 @@ class Run:
 
     def __repr__(self) -> str:
         cells = wording.count(
-            sum(not entry.get("added") for entry in self.manifest["cells"].values()), "cell"
+            sum("added" not in self.manifest["cells"][name] for name in self._stored.cells), "cell"
         )
         return f"<Run {self.manifest['name']!r}: {cells} in {self.path}>"
 
@@ -168,7 +168,14 @@ class Run:
 
 
 def load(
-    path: str | os.PathLike[str], *, metric: Metric | None = None, estimator: Estimator | None = None
+    path: str | os.PathLike[str],
+    *,
+    metric: Metric | None = None,
+    estimator: Estimator | None = None,
+    earlier: bool = False,
 ) -> Run:
-    """Open the run in a directory. `metric` and `estimator` replace those of its experiment."""
-    return Run(path, metric=metric, estimator=estimator)
+    """Open the run in a directory. `metric` and `estimator` replace those of its experiment.
+
+    With `earlier`, it also has the cells that the experiment no longer has, marked.
+    """
+    return Run(path, metric=metric, estimator=estimator, earlier=earlier)

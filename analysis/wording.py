@@ -3,6 +3,7 @@
 import math
 import re
 import statistics as moments
+import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ NOTHING = "–"
 WIDENED = "This run did not store which recordings or lanes its samples shared, so intervals are widened"
 
 # The titles of the columns that analysis adds to a cell's own. Their values speak for themselves.
-_ADDED_COLUMNS = {"label": "suite", "backend": "back end", "run": "run"}
+_ADDED_COLUMNS = {"label": "suite", "backend": "back end", "run": "run", "earlier": "earlier"}
 _PROTOCOL_NAMES = {"tls": "TCP", "quic": "QUIC"}
 _END_NAMES = {"client_name": "client", "server_name": "server"}
 
@@ -157,3 +158,8 @@ def count(amount: int, noun: str) -> str:
 def printable(text: str) -> str:
     """A name may hold anything, but must not steer a terminal or break an SVG file."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def announce(messages: Iterable[str]) -> None:
+    for message in messages:
+        print(printable(message), file=sys.stderr)

@@ -27,14 +27,16 @@ class Finding(NamedTuple):
 
 
 def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:
-    found = [message for run in runs for message in run.damaged]
+    found = [message.removeprefix(str(run.path)).lstrip("/: ") for run in runs for message in run.damaged]
+    if earlier := sum(bool(result.generation) for result in results):
+        found.append(f"Marked earlier: {wording.count(earlier, 'cell')} that the experiment no longer has.")
     for state in ("invalid", "unsupported", "incomplete"):
         if cells := [result for result in results if result.state == state]:
             reason = next((f" One reason: {result.reason}" for result in cells if result.reason), "")
             found.append(
                 f"{state.capitalize()}, and in no finding: {len(cells):,} of {len(results):,} cells.{reason}"
             )
-    checks = [check for run in runs for part in run.manifest["parts"] for check in part["checks"]]
+    checks = [check for run in runs for check in run.checks]
     if failed := sum(not check["passed"] for check in checks):
         found.append(f"Of the instrument's {len(checks):,} checks on itself, {failed:,} failed; see below.")
     if any(result.cell.mode == "replay" for result in results):

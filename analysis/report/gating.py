@@ -19,7 +19,7 @@ def judge_runs(
     where: Mapping[str, object] | None = None,
 ) -> Judgement:
     """Later runs against the first, or one run's cells against its baseline. Weighted links count as one."""
-    results = labelled([result for result in side_by_side(runs) if not result.entry.get("earlier")])
+    results = labelled([result for result in side_by_side(runs) if not result.generation])
     chosen = axes.select(results, where or {})
     if not axes.names_a_link(where) and all(result.cell.link.weight_pct is not None for result in chosen):
         chosen = [*populations(chosen)] or chosen
@@ -28,10 +28,8 @@ def judge_runs(
     found = comparison.compare(chosen, baseline) or comparison.of_setting(chosen)
     answer = Answer(chosen, found.pairs if found else [], [], percentiles, dashes="")
     judgement = answer.judge(limit)
-    paired = {side for pair in answer.pairs for side in (pair.result, pair.baseline)}
     alone = [
         f"inconclusive: {answer.name(each)}: has nothing to be compared with"
-        for each in chosen
-        if each not in paired
+        for each in comparison.without_partner(chosen, answer.pairs, len(runs))
     ]
     return judgement._replace(unsure=[*judgement.unsure, *alone])

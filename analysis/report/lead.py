@@ -9,7 +9,7 @@ from pqtestbed.analysis.report import findings, table
 from pqtestbed.analysis.report.explanation import explain
 from pqtestbed.analysis.report.table import Entry, Table
 from pqtestbed.analysis.stats import axes, comparison
-from pqtestbed.analysis.stats.agreement import agreement
+from pqtestbed.analysis.stats.agreement import agreement, share_a_seed
 from pqtestbed.analysis.stats.comparison import Baseline, Pair
 from pqtestbed.analysis.stats.effects import (
     CONDITIONS,
@@ -23,6 +23,8 @@ from pqtestbed.analysis.stats.effects import (
 from pqtestbed.analysis.stats.population import Population
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.steps import find_steps
+from pqtestbed.analysis.stats.stored_run import StoredRun
+from pqtestbed.store.manifest import tolerance_ms_of
 
 _MOST_SENTENCES, _MOST_STEPS, _MOST_NAMES = 5, 3, 6
 
@@ -36,9 +38,9 @@ class Lead:
         everyone: Sequence[Population],
         baseline: Baseline,
         percentiles: Sequence[float],
-        tolerance_ms: float,
+        runs: Sequence[StoredRun],
     ) -> None:
-        self._all, self._percentiles, self._tolerance_ms = results, percentiles, tolerance_ms
+        self._all, self._percentiles, self._runs = results, percentiles, runs
         self._timed = [result for result in results if not result.cell.workload.is_throughput]
         self._everyone = everyone if any(each.valid for each in everyone) else []
         self._axes = {False: axes.find_axes(self._timed), True: axes.find_axes(self._everyone)}
@@ -78,24 +80,35 @@ class Lead:
         """Empty for one run."""
         if len(runs := axes.values_of(self._all, "run")) < 2:
             return ""
-        compared = comparison.compare(self._all, {"run": runs[0]})
-        pairs = compared.pairs if compared else []
-        found = agreement(pairs, self._percentiles, self._tolerance_ms)
-        figures = len(self._percentiles) * sum(result.columns["run"] != runs[0] for result in self._all)
-        left_out = f"; {figures - found.judged:,} more can't be judged" * (figures > found.judged)
+        results = [result for result in self._all if not result.generation]
+        compared = comparison.compare(results, {"run": runs[0]})
+        every = compared.pairs if compared else []
+        # What neither run could measure is no figure of either.
+        pairs = [pair for pair in every if {pair.result.state, pair.baseline.state} != {"unsupported"}]
+        tolerance_ms = max(tolerance_ms_of(run.manifest) for run in self._runs)
+        found = agreement(pairs, self._percentiles, tolerance_ms)
+        doubts = []
+        if share_a_seed(self._runs):
+            doubts.append("they share a seed, so they met the same losses and are no test of each other")
+        if alone := len(comparison.without_partner(results, every, len(runs))):
+            doubts.append(f"{alone:,} of {len(results):,} cells {'has' if alone == 1 else 'have'} no partner")
+        if unjudged := len(pairs) * len(self._percentiles) - found.judged:
+            doubts.append(f"{wording.count(unjudged, 'figure')} can't be judged")
         if found.differing:
             pair, q = found.differing[0]
             return (
                 f"The runs do not agree: {len(found.differing):,} of {wording.count(found.judged, 'figure')} "
                 f"differ, most of all the {wording.percentile_name(q)}{self._where(pair)}, "
-                f"by {wording.change(pair.difference(q).ms, 'ms')}{left_out}."
+                + "; ".join([f"by {wording.change(pair.difference(q).ms, 'ms')}", *doubts])
+                + "."
             )
-        if found.judged == found.unbounded:
-            return "Whether the runs agree can't be told: no cell has enough samples in both."
-        left_out += f"; {found.unbounded:,} have too few samples to tell much" * bool(found.unbounded)
+        if doubts or found.judged == found.unbounded:
+            why = "; ".join(doubts) or "no cell has enough samples in both"
+            return f"The runs can't confirm each other: {why}."
+        few = f"; {found.unbounded:,} have too few samples to tell much" if found.unbounded else ""
         return (
             f"The runs agree: none of {wording.count(found.judged, 'figure')} is shown to differ "
-            f"by over {self._tolerance_ms:g} ms and {SMALL_PCT} %, beyond chance{left_out}."
+            f"by over {tolerance_ms:g} ms and {SMALL_PCT} %, beyond chance{few}."
         )
 
     def ranking(self) -> Table | None:

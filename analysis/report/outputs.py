@@ -13,7 +13,6 @@ from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.population import populations
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.stored_run import StoredRun
-from pqtestbed.store.manifest import tolerance_ms_of
 
 _CLOSING_ROWS, _LINE_LENGTH = 24, 100
 
@@ -53,7 +52,7 @@ def print_summary(run_dir: Path) -> None:
         for (state, reason), cells in reasons.items():
             print(wording.printable(f"{wording.count(cells, 'cell')} {state}: {reason}".removesuffix(": ")))
         print()
-    lead = Lead(results, everyone, None, run.statistics.percentiles, tolerance_ms_of(run.manifest))
+    lead = Lead(results, everyone, None, run.statistics.percentiles, [run])
     print(*(textwrap.fill(sentence, _LINE_LENGTH) for sentence in lead.sentences()), "", sep="\n")
     for name, path in (("Report", "report.html"), ("Plots", "plots"), ("Summary", "summary.csv")):
         print(f"{name + ':':9}{wording.printable(str(run_dir / path))}")

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,11 +11,11 @@ import jinja2
 from markupsafe import Markup
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.data.export import frame_csv
 from pqtestbed.analysis.figures import gallery
 from pqtestbed.analysis.figures.gallery import Choices, Page
 from pqtestbed.analysis.figures.rendering import render_all
 from pqtestbed.analysis.report import findings, table_files, tables, users
+from pqtestbed.analysis.report.export import frame_csv
 from pqtestbed.analysis.report.lead import Lead
 from pqtestbed.analysis.report.table_files import Listed
 from pqtestbed.analysis.stats import axes, comparison, loss_curves
@@ -26,16 +25,14 @@ from pqtestbed.analysis.stats.population import populations
 from pqtestbed.analysis.stats.stored_run import StoredRun, run_names, side_by_side
 from pqtestbed.analysis.stats.summary import summarise, with_column
 from pqtestbed.errors import InputError
-from pqtestbed.store.files import write_atomically
-from pqtestbed.store.manifest import tolerance_ms_of
+from pqtestbed.model.source import for_report
+from pqtestbed.store.manifest import MANIFEST
+from pqtestbed.store.migration import set_aside_unlisted
+from pqtestbed.store.outputs import Outputs
 
 _PAGES_OF_A_KIND = 2
 _REPORT_ROWS = 1000
 _CROSSOVER_SUITES = 12
-_OUR_FIGURE = re.compile(
-    rf"((handshake|fetch|throughput)-)?({'|'.join(gallery.KINDS)})(-\d+)?\.(png|svg|pdf)"
-)
-_OUR_TABLE = re.compile(rf"{table_files.NAMES}\.(csv|md|tex)")
 
 
 def write_report(
@@ -54,7 +51,7 @@ def write_report(
     results = with_column(axes.select(labelled(everything), where or {}), choices.x, wanted)
     comparisons = comparison.main_comparisons(results, baseline)
     everyone = [] if axes.names_a_link(where) else populations(results)
-    lead = Lead(results, everyone, baseline, wanted, max(tolerance_ms_of(run.manifest) for run in runs))
+    lead = Lead(results, everyone, baseline, wanted, runs)
     crossovers = loss_curves.crossovers(results, wanted, _CROSSOVER_SUITES)
 
     listed = list(table_files.of_cells(results, comparisons, wanted, columns))
@@ -67,11 +64,9 @@ def write_report(
     pages += gallery.pages(results, next(iter(comparisons), None), choices)
     drawn = [page for page in pages if every_page or page.number <= _PAGES_OF_A_KIND]
 
-    figures = _write_figures(out / "plots", drawn)
-    _write_files(
-        out / "tables", _OUR_TABLE, {name: data for each in listed for name, data in each.files().items()}
-    )
-    write_atomically(out / "summary.csv", frame_csv(summarise(everything, wanted)))
+    figures, files = _figures(drawn)
+    files |= {f"tables/{name}": data for each in listed for name, data in each.files().items()}
+    files["summary.csv"] = frame_csv(summarise(everything, wanted))
     suites = len(axes.values_of(results, "label"))
     page = _template().render(
         title=" and ".join(run_names(runs)),
@@ -90,34 +85,28 @@ def write_report(
         unsound=tables.unsound(results),
         runs=[_provenance(run, name) for run, name in zip(runs, run_names(runs), strict=True)],
     )
-    write_atomically(out / "report.html", page.encode(errors="replace"))
+    if (out / MANIFEST).exists():
+        set_aside_unlisted(out, "report")
+    Outputs(out, "report").replace(files | {"report.html": page.encode(errors="replace")})
     return lead
 
 
-def _write_figures(folder: Path, pages: Sequence[Page]) -> list[dict[str, Any]]:
+def _figures(pages: Sequence[Page]) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
+    """For the page, and as files."""
     figures, files = [], dict[str, bytes]()
     for page, (images, inches) in zip(pages, render_all(pages), strict=True):
-        files |= {f"{page.name}.{suffix}": content for suffix, content in images.items()}
+        files |= {f"plots/{page.name}.{suffix}": content for suffix, content in images.items()}
         svg = base64.b64encode(images["svg"]).decode()
         figures.append({"name": page.name, "kind": page.kind, "svg": svg, "inches": inches})
-    _write_files(folder, _OUR_FIGURE, files)
-    return figures
-
-
-def _write_files(folder: Path, ours: re.Pattern[str], files: Mapping[str, bytes]) -> None:
-    """What an earlier report wrote and this one does not would show old numbers. Other files stay."""
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-    for path in folder.glob("*"):
-        if ours.fullmatch(path.name) and path.name not in files:
-            path.unlink()
+    return figures, files
 
 
 def _provenance(run: StoredRun, name: str) -> dict[str, Any]:
-    checks = [check for part in run.manifest["parts"] for check in part["checks"]]
+    checks = run.checks
     return {
         "name": name,
         "manifest": run.manifest,
+        "experiment": for_report(run.manifest["experiment"]),
         "checks": sorted(checks, key=lambda check: check["passed"])[:_REPORT_ROWS],
         "check_count": len(checks),
         "passed": sum(check["passed"] for check in checks),

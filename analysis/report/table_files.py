@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pqtestbed.analysis.data.export import frame_csv
 from pqtestbed.analysis.report import tables, users
+from pqtestbed.analysis.report.export import frame_csv
 from pqtestbed.analysis.report.latex import latex
 from pqtestbed.analysis.report.server_table import server_table
 from pqtestbed.analysis.report.table import Table
@@ -16,8 +16,6 @@ from pqtestbed.analysis.stats.comparison import Baseline, Comparison
 from pqtestbed.analysis.stats.population import Population, population_frame
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.summary import summarise
-
-NAMES = r"(cells|ranking|differences|effect|causes|crossovers|server|population(-differences)?)(-\d+)?"
 
 
 class Listed(NamedTuple):

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.effects import SMALL_PCT
+from pqtestbed.analysis.stats.stored_run import StoredRun
 
 # That two runs of the same thing are said to differ anywhere, however many figures they have.
 _FALSE_ALARM = 0.05
@@ -35,6 +36,12 @@ def agreement(pairs: Sequence[Pair], percentiles: Sequence[float], tolerance_ms:
     differing.sort(key=lambda each: -abs(each[0].difference(each[1]).ms.value))
     unbounded = sum(math.isinf(pair.difference(q).ms.high - pair.difference(q).ms.low) for pair, q in figures)
     return Agreement(len(figures), differing, unbounded)
+
+
+def share_a_seed(runs: Sequence[StoredRun]) -> bool:
+    """Imported runs have none of their own."""
+    seeds = [run.manifest["seed"] for run in runs if "imported" not in run.manifest["experiment"]]
+    return len(set(seeds)) < len(seeds)
 
 
 def _chance(pair: Pair, q: float, margin_ms: float) -> float:

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -104,18 +105,16 @@ def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison 
     every = axes.find_axes(results, list(wanted))
     matched = [name for name in every if name not in free]
     is_base = set(bases)
+    others = [result for result in results if result not in is_base]
+    partners = _partners(bases, others, lambda result: axes.key_of(result, matched))
     if "run" in free:
-        matched = _matched_between_runs(
-            bases, [result for result in results if result not in is_base], matched
-        )
-    candidates = axes.grouped(bases, matched)
+        for later in axes.grouped(others, ["run"]).values():
+            _pair_changed_cells(bases, later, matched, partners)
     pairs = [
-        Pair(result, _most_alike(result, found))
-        for result in results
+        Pair(result, partners[result])
+        for result in others
         # Latencies at two different knees say nothing about each other.
-        if result.cell.workload.kind != "throughput"
-        and result not in is_base
-        and (found := candidates.get(axes.key_of(result, matched)))
+        if result in partners and result.cell.workload.kind != "throughput"
     ]
     differing = [
         name for name in every if any(p.result.columns[name] != p.baseline.columns[name] for p in pairs)
@@ -162,13 +161,42 @@ def comparison_frame(comparison: Comparison, percentiles: Sequence[float]) -> pd
     return pd.DataFrame(rows)
 
 
-def _matched_between_runs(old: Sequence[Result], new: Sequence[Result], names: list[str]) -> list[str]:
-    """If no cell is in both, the chain or the stack has changed: then what tells each run's cells apart."""
-    if axes.grouped(old, names).keys() & axes.grouped(new, names).keys():
-        return names
+def without_partner(results: Sequence[Result], pairs: Sequence[Pair], runs: int) -> list[Result]:
+    """A cell of the first of so many runs needs a partner in each of the others."""
+    sought = Counter(pair.baseline for pair in pairs)
+    found = {pair.result for pair in pairs}
+    return [result for result in results if result not in found and sought[result] < max(1, runs - 1)]
+
+
+def _partners(
+    bases: Sequence[Result], others: Sequence[Result], key: Callable[[Result], Hashable]
+) -> dict[Result, Result]:
+    candidates: dict[Hashable, list[Result]] = {}
+    for base in bases:
+        candidates.setdefault(key(base), []).append(base)
+    return {each: _most_alike(each, candidates[key(each)]) for each in others if key(each) in candidates}
+
+
+def _pair_changed_cells(
+    old: Sequence[Result], new: Sequence[Result], names: Sequence[str], partners: dict[Result, Result]
+) -> None:
+    """Among the cells of two runs that have no partner yet, by ever less of what they are."""
     within = (name for side in (old, new) for name in axes.find_axes(side, ["suite", "kex", "sig"]))
     path = (name for name in names if name in (*axes.LINK_COLUMNS, "target", "workload", "size_bytes"))
-    return [name for name in dict.fromkeys([*within, *path]) if name not in axes.ORIGIN_COLUMNS]
+    telling = [name for name in dict.fromkeys([*within, *path]) if name not in axes.ORIGIN_COLUMNS]
+    conditions = [name for name in telling if name not in axes.SUITE_COLUMNS]
+
+    def site(result: Result) -> Hashable:
+        """Another chain brings other algorithms and another label."""
+        suite = result.cell.suite
+        is_site = suite.like or suite.certificate
+        return (suite.name, suite.kex, *axes.key_of(result, conditions)) if is_site else result
+
+    # Only a label has changed; or the chain or a program has.
+    for key in (lambda r: r.cell.id, lambda r: axes.key_of(r, telling), site):
+        taken = {partners[result] for result in new if result in partners}
+        left = [result for result in new if result not in partners]
+        partners |= _partners([result for result in old if result not in taken], left, key)
 
 
 def _hides_certificate(result: Result) -> bool:

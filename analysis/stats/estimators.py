@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pqtestbed.analysis.data.reading import Gathered
 from pqtestbed.analysis.stats.intervals import Direct, Sampled
 from pqtestbed.analysis.stats.pooled import Pooled
 from pqtestbed.analysis.stats.sharing import sharing_of
 from pqtestbed.analysis.stats.unfinished import Unfinished
-from pqtestbed.pooling.check import pool_if_sound
-from pqtestbed.pooling.families import LossRate, rate_of
-from pqtestbed.pooling.pool import Attempts, Pool
+from pqtestbed.pooling.families import rate_of
+from pqtestbed.pooling.pool import Pool
+from pqtestbed.store.reading import Gathered
 
 # By time column.
 Distributions = dict[str, Sampled]
@@ -38,22 +37,15 @@ def estimate_directly(gathered: Gathered, compute_ms: float) -> Distributions:
     return found
 
 
-def estimate_together(
-    family: Sequence[Gathered], percentiles: Sequence[float], tolerance_ms: float
-) -> list[Distributions] | str:
-    """For each of the family's cells, or why they can't be pooled."""
-    sampled = [each for each in family if len(each.times(each.column))]
-
-    def attempts(column: str) -> dict[LossRate, Attempts]:
-        return {rate_of(each.cell): Attempts(each.times(column), each.draws()) for each in sampled}
-
-    checked = pool_if_sound(attempts(family[0].column), percentiles, tolerance_ms)
-    if checked.pool is None:
-        return checked.why_not
+def estimate_together(family: Sequence[Gathered], of_own_time: Pool) -> list[Distributions]:
+    """For each of the family's cells."""
+    sampled = [each for each in family if each.count]
     shared = {name: np.concatenate([each.shared()[name] for each in sampled]) for name in sampled[0].shared()}
     found = [Distributions() for _ in family]
     for column in family[0].columns:
-        pool = checked.pool if column == family[0].column else Pool(attempts(column))
+        pool = of_own_time
+        if column != family[0].column:
+            pool = Pool({rate_of(each.cell): each.attempts(column) for each in sampled})
         ages = np.concatenate([each.unfinished_ms(column) for each in sampled])[pool.order]
         sharing, unfinished_ms = sharing_of(shared, pool.order), None if np.isnan(ages).all() else ages
         for own, each in zip(found, family, strict=True):

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +18,6 @@ from pqtestbed.model.suite import MTC_PROOFS
 # Imported results carry the RTT that was measured, and ours the one that was set, which is shown.
 _SAME_RTT_MS = 0.3
 _OURS = {"client": "s_timer", "server": "nginx"}
-_COMMAND_LENGTH = 40
 _AMOUNTS = ("scts", "padding_bytes", "mtc_hashes", "mtc_cosignatures", *SCHEME_COLUMNS)
 _OPTIONS = [name for name in SUITE_COLUMNS if name not in ("label", "kex", "sig", "suite", "modelled")]
 
@@ -40,6 +38,8 @@ def labelled(results: Sequence[Result]) -> list[Result]:
     overrides = {profile: _overrides(alike) for (profile,), alike in grouped(results, ["profile"]).items()}
     for result in results:
         columns = {**result.columns, **sizes[result.cell.suite], "label": labels[result.cell.suite]}
+        if result.generation:
+            columns["label"] = f"{columns['label']} ({result.generation})"
         columns["overrides"] = overrides[columns["profile"]]
         if result.cell.target is None:
             columns["rtt_ms"] = _shared_rtt_ms(result, runs_by_rtt)
@@ -94,8 +94,10 @@ def _end_names(ends: Collection[End], ours: str) -> dict[End, str]:
 
     def name(end: End) -> str:
         if end.command:
-            return textwrap.shorten(end.command.text, _COMMAND_LENGTH, placeholder=" ...")
-        return f"{ours} with {Path(end.nginx).name}" if isinstance(end, ServerEnd) and end.nginx else ours
+            return f"command {str(end.command)[:6]}"
+        return (
+            f"{ours} with {Path(end.nginx.name).name}" if isinstance(end, ServerEnd) and end.nginx else ours
+        )
 
     names = {end: end.name or name(end) for end in ends}
     return {} if set(names.values()) == {ours} and not any(end.name for end in ends) else names

@@ -60,7 +60,7 @@ class Population(Result):
 def populations(results: Iterable[Result]) -> list[Population]:
     groups: dict[object, list[Result]] = {}
     for result in results:
-        if _weight_pct(result) and not result.cell.workload.is_throughput:
+        if _weight_pct(result) and not result.generation and not result.cell.workload.is_throughput:
             key = content_id(_on_no_link(result.cell)), result.columns["run"], result.columns["backend"]
             groups.setdefault(key, []).append(result)
     return [_join(links) for links in groups.values()]

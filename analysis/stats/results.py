@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pqtestbed.analysis.data.reading import Gathered, Times
 from pqtestbed.analysis.stats.intervals import UNKNOWN, Direct, Distribution, Estimate, Sampled
 from pqtestbed.analysis.stats.pooled import Pooled
 from pqtestbed.model import NS_PER_MS, Cell, ColumnValue, Estimator, Statistics
 from pqtestbed.pooling.families import LossRate, at_rate, rate_of
 from pqtestbed.protocols.timeline import Side
 from pqtestbed.store.manifest import CellEntry, Recording, State, Throughput
+from pqtestbed.store.reading import Gathered, Times
 
 # Well above scheduling noise, and well below the 200 ms of the shortest retransmission timeout.
 _SHORTEST_STALL_MS = 25.0
@@ -20,7 +20,7 @@ _NO_TIMES = Direct(np.empty(0))
 
 @dataclass(eq=False)
 class Result:
-    """One cell on one back end. `columns` are the cell's, with `backend` and `run`."""
+    """One cell on one back end. `columns` are the cell's, with `backend`, `run` and `earlier`."""
 
     cell: Cell
     columns: dict[str, ColumnValue]
@@ -40,6 +40,13 @@ class Result:
     @property
     def valid(self) -> bool:
         return self.state == "ok"
+
+    @property
+    def generation(self) -> str:
+        """Empty for a cell of the experiment as it now is."""
+        if "superseded" in self.entry:
+            return f"earlier, until part {self.gathered.name.rpartition('-')[2]}"
+        return "earlier" if "earlier" in self.entry else ""
 
     @property
     def has_figures(self) -> bool:

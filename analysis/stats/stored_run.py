@@ -2,89 +2,95 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from pqtestbed.analysis.data.reading import Gathered, announce, gather
 from pqtestbed.analysis.stats.estimators import estimate_directly, estimate_together
 from pqtestbed.analysis.stats.results import Result, stall_ms, without_loss
+from pqtestbed.analysis.wording import announce
 from pqtestbed.errors import InputError
-from pqtestbed.model import NS_PER_MS, Cell, Estimator, Metric, content_id
-from pqtestbed.pooling.families import family_id, why_direct
-from pqtestbed.store.evidence import StatesAsRead
-from pqtestbed.store.manifest import cells_of, read_manifest, statistics_of, tolerance_ms_of
+from pqtestbed.model import NS_PER_MS, Estimator, Metric, content_id
+from pqtestbed.model.cell import COLUMNS
+from pqtestbed.model.user_files import SiteChain, UserFile
+from pqtestbed.pooling.families import why_direct
+from pqtestbed.store.evidence import Checks
+from pqtestbed.store.manifest import Check, cells_of, read_manifest, statistics_of
+from pqtestbed.store.pools import pooled
+from pqtestbed.store.reading import Gathered, gather
+from pqtestbed.store.state import Standing
 
 
 class StoredRun:
     """A run's manifest, and its results, which are read when first asked for.
 
-    `metric` and `estimator` replace those of its experiment.
+    `metric` and `estimator` replace those of its experiment. With `earlier`, `cells` also has those that
+    the experiment no longer has.
     """
 
-    def __init__(self, path: Path, metric: Metric | None = None, estimator: Estimator | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        metric: Metric | None = None,
+        estimator: Estimator | None = None,
+        earlier: bool = False,
+    ) -> None:
         self.path = path
         self.manifest = read_manifest(path)
         self.damaged: list[str] = []
-        self._cells = dict(zip(self.manifest["cells"], cells_of(self.manifest), strict=True))
+        self._stored, entries = cells_of(self.manifest), self.manifest["cells"]
+        self.cells = {
+            name: c for name, c in self._stored.items() if earlier or "earlier" not in entries[name]
+        }
         own = statistics_of(self.manifest)
         self.statistics = own._replace(metric=metric or own.metric, estimator=estimator or own.estimator)
-        for reason in filter(None, (cell.why_not_timed(metric) for cell in self._cells.values())):
+        if reason := next(filter(None, (cell.why_not_timed(metric) for cell in self.cells.values())), None):
             raise InputError(f"{path}: has no metric {metric}: {reason}")
+
+    @property
+    def checks(self) -> list[Check]:
+        checks = (check for part in self.manifest["parts"] for check in part["checks"])
+        return [check for check in checks if not check["cells"] or self.cells.keys() & check["cells"]]
 
     @cached_property
     def results(self) -> list[Result]:
         """In the experiment's order, and without the loss rates that it added."""
-        states = StatesAsRead(self.manifest)
-        results = self._read(states)
-        if self.statistics.estimator == "pooled":
-            self._pool([r for r in results if states.can_be_pooled(_id(r), r.cell, r.gathered.parts)])
-        for result in results:
+        checks, is_pooled = Checks(self.manifest), self.statistics.estimator == "pooled"
+        # An earlier cell's samples still serve the other loss rates of its family.
+        cells = self._stored if is_pooled else self.cells
+        gathered = gather(self.path, self.manifest, cells, self.statistics, self.damaged)
+        results = {
+            each: self._result(each, checks.standing(own)) for own in gathered.values() for each in own
+        }
+        for result in results.values():
+            result.why_direct = why_direct(result.cell) if is_pooled else ""
+        for members, checked in pooled(checks.trusted(gathered), self.manifest, self.statistics):
+            found = estimate_together(members, checked.pool) if checked.pool else [{} for _ in members]
+            for each, distributions in zip(members, found, strict=True):
+                results[each].distributions, results[each].why_direct = distributions, checked.why_not
+        shown = [r for each, r in results.items() if each.name in self.cells and "added" not in r.entry]
+        for result in shown:
             result.distributions = result.distributions or estimate_directly(
                 result.gathered, _compute_ms(result)
             )
             result.gathered.forget_rows()
-        results = [result for result in results if not result.entry.get("added")]
-        _set_stall_thresholds(results)
-        _tell_edited_files_apart(results)
+        _set_stall_thresholds(shown)
+        _tell_namesakes_apart(shown)
         announce(self.damaged)
-        return results
+        return shown
 
-    def _read(self, states: StatesAsRead) -> list[Result]:
-        manifest, statistics, results = self.manifest, self.statistics, []
-        last_backend = manifest["parts"][-1]["backend"] if manifest["parts"] else None
-        gathered_by_cell = gather(self.path, manifest["parts"], self._cells, statistics, self.damaged)
-        for name, backends in gathered_by_cell.items():
-            cell, entry = self._cells[name], manifest["cells"][name]
-            recording = manifest["recordings"].get(entry.get("recording", ""))
-            backends = backends or {last_backend: Gathered(cell, statistics)}
-            attempts = {backend: len(each.times(each.column)) for backend, each in backends.items()}
-            for backend, gathered in backends.items():
-                columns = {**cell.columns(), "cell": name, "backend": backend, "run": manifest["name"]}
-                standing = states.of(name, cell, sum(attempts.values()), gathered.parts)
-                results.append(
-                    Result(
-                        cell, columns, entry, recording, statistics, gathered, attempts[backend], *standing
-                    )
-                )
-        return results
-
-    def _pool(self, results: Sequence[Result]) -> None:
-        families: dict[object, list[Result]] = defaultdict(list)
-        for result in results:
-            result.why_direct = why_direct(result.cell)
-            if not result.why_direct:
-                families[family_id(result.cell), result.columns["backend"]].append(result)
-        for family in families.values():
-            gathered = [result.gathered for result in family]
-            found = estimate_together(gathered, self.statistics.percentiles, tolerance_ms_of(self.manifest))
-            for at, result in enumerate(family):
-                if isinstance(found, str):
-                    result.why_direct = found
-                else:
-                    result.distributions = found[at]
-                    result.gathered.forget_rows()
+    def _result(self, gathered: Gathered, standing: Standing) -> Result:
+        manifest, cell = self.manifest, gathered.cell
+        entry = manifest["cells"][gathered.name]
+        columns = cell.columns() | {
+            "cell": gathered.name,
+            "backend": gathered.backend,
+            "run": manifest["name"],
+        }
+        columns["earlier"] = "earlier" in entry
+        recording = manifest["recordings"].get(entry.get("recording", ""))
+        return Result(cell, columns, entry, recording, self.statistics, gathered, gathered.count, *standing)
 
 
 def side_by_side(runs: Sequence[StoredRun]) -> list[Result]:
@@ -106,10 +112,6 @@ def run_names(runs: Sequence[StoredRun]) -> list[str]:
     return [f"{name} ({number})" for number, name in enumerate(names, 1)]
 
 
-def _id(result: Result) -> str:
-    return str(result.columns["cell"])
-
-
 def _compute_ms(result: Result) -> float:
     if not (recording := result.recording):
         return 0
@@ -117,22 +119,19 @@ def _compute_ms(result: Result) -> float:
     return client * recording["client_compute_ms"] + server * recording["server_compute_ms"]
 
 
-def _tell_edited_files_apart(results: list[Result]) -> None:
+def _tell_namesakes_apart(results: list[Result]) -> None:
     """Cells that differ only in a file's content would have the same columns."""
-    digests: dict[str, Callable[[Cell], str | None]] = {
-        "client_device": lambda cell: cell.client.device_digest,
-        "server_device": lambda cell: cell.server.device_digest,
-        "server_nginx": lambda cell: cell.server.nginx_digest,
-        "client_command": lambda cell: cell.client.command.digest if cell.client.command else None,
-        "server_command": lambda cell: cell.server.command.digest if cell.server.command else None,
-        "certificate": lambda cell: cell.suite.certificate.digest if cell.suite.certificate else None,
-        "like": lambda cell: cell.suite.like.digest if cell.suite.like else None,
-        "target": lambda cell: cell.target.ca_digest if cell.target else None,
-    }
-    for column, digest_of in digests.items():
-        versions = Counter(name for name, _ in {(r.columns[column], digest_of(r.cell)) for r in results})
-        for result in results:
-            if versions[name := result.columns[column]] > 1 and (digest := digest_of(result.cell)):
+    digests: dict[str, dict[Result, str]] = defaultdict(dict)
+    for result in results:
+        for column, declared in COLUMNS.items():
+            if isinstance(file := declared.value_in(result.cell), UserFile | SiteChain):
+                digests[column][result] = file.digest
+        if result.cell.target and result.cell.target.ca:
+            digests["target"][result] = result.cell.target.ca.digest
+    for column, own in digests.items():
+        versions = Counter(name for name, _ in {(r.columns[column], digest) for r, digest in own.items()})
+        for result, digest in own.items():
+            if versions[name := result.columns[column]] > 1:
                 result.columns[column] = f"{name} ({digest})"
 
 
@@ -145,7 +144,9 @@ def _set_stall_thresholds(results: list[Result]) -> None:
             and math.isfinite(times[0])
             and not result.cell.workload.is_throughput
         ):
-            families[content_id(without_loss(result.cell)), result.columns["backend"]].append(result)
+            families[
+                content_id(without_loss(result.cell)), result.columns["backend"], result.generation
+            ].append(result)
     for family in families.values():
         first = family[0]
         jitter_ms = first.cell.link.jitter_ns / NS_PER_MS

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.data.reading import COUNTS, announce
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.intervals import Estimate
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.errors import InputError
 from pqtestbed.model import FIXED_PERCENTILES, ColumnValue, shown_columns
 from pqtestbed.store.manifest import Throughput
+from pqtestbed.store.reading import COUNTS
 
 
 def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataFrame:
@@ -70,7 +70,7 @@ def with_column(
         if np.isfinite(value)
     ]
     if len(placed) < len(results):
-        announce([f"not drawn: {wording.count(len(results) - len(placed), 'cell')} without {name}"])
+        wording.announce([f"not drawn: {wording.count(len(results) - len(placed), 'cell')} without {name}"])
     return placed
 
 
@@ -81,8 +81,10 @@ def percentiles_of(results: Sequence[Result], also: Iterable[float] = ()) -> lis
 
 
 def identifying_columns(results: Sequence[Result]) -> list[str]:
-    several_runs = len({result.columns["run"] for result in results}) > 1
-    return [*["run"] * several_runs, *shown_columns([result.cell for result in results]), "backend"]
+    names = [*shown_columns([result.cell for result in results]), "backend"]
+    if any(result.generation for result in results):
+        names.append("earlier")
+    return ["run", *names] if len(axes.values_of(results, "run")) > 1 else names
 
 
 def estimate_columns(prefix: str, estimate: Estimate) -> dict[str, ColumnValue]:

@@ -1,8 +1,8 @@
 """How a device's compute time follows from this machine's, at one side of one suite's handshake."""
 
 import math
+import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pqtestbed import algorithms
@@ -42,7 +42,11 @@ class DeviceModel(NamedTuple):
 
 
 def device_model(
-    toolchain: Toolchain, device_file: str | Path, suite: Suite, side: Side, providers: Sequence[str] = ()
+    toolchain: Toolchain,
+    device_file: os.PathLike[str],
+    suite: Suite,
+    side: Side,
+    providers: Sequence[str] = (),
 ) -> DeviceModel:
     steps = handshake_steps(suite, side)
     device = read_timings(device_file)

@@ -1,5 +1,6 @@
 """The JSON document that the timer prints. docs/primitives.md describes it."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -46,7 +47,7 @@ class Timings(BaseModel):
         return self.model_dump_json(indent=2) + "\n"
 
 
-def read_timings(path: str | Path) -> Timings:
+def read_timings(path: os.PathLike[str]) -> Timings:
     try:
         return Timings.model_validate_json(read_text(Path(path), _FILE_BYTES))
     except ValidationError as error:

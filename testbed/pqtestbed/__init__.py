@@ -11,7 +11,7 @@ from pqtestbed.errors import Error, HostError, InputError
 if TYPE_CHECKING:
     from pqtestbed.api import Run, load, run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Error", "HostError", "InputError", "Run", "load", "run"]
 
 

@@ -19,12 +19,13 @@ def run(
     out: str | os.PathLike[str] | None = None,
     backend: RequestedBackend = "auto",
     report: bool = True,
+    anew: bool = False,
 ) -> Run:
     """Measure an experiment, given as a path, a bundled experiment's name or a dict of its YAML keys.
 
     It is stored in `out`, by default `results/<name>`, and resumed if it is there already. A cell that is
     invalid or unsupported raises nothing: `Run.summary()` shows it. Without `report`, no summary.csv,
-    plots or report.html are written.
+    plots or report.html are written. With `anew`, commands and targets are measured from the start.
     """
     from pqtestbed.sweep.run import run_experiment
 
@@ -32,7 +33,7 @@ def run(
         raise InputError(f"backend: {backend!r} is none of {', '.join(get_args(RequestedBackend))}")
     loaded = load_experiment(experiment if isinstance(experiment, Mapping) else os.fspath(experiment))
     run_dir = Path("results", directory_name(loaded.name)) if out is None else Path(out)
-    run_experiment(loaded, run_dir, backend=backend)
+    run_experiment(loaded, run_dir, backend=backend, anew=anew)
     if report:
         write_outputs(run_dir)
     return load(run_dir)

@@ -12,8 +12,9 @@ from pathlib import Path
 from pqtestbed.errors import HostError
 from pqtestbed.model import Cell, Experiment, RequestedBackend, Stack, content_id, group_by
 from pqtestbed.netns import Network
-from pqtestbed.store.files import write_atomically
+from pqtestbed.store.editing import as_stored
 from pqtestbed.store.manifest import CellEntry, read_manifest
+from pqtestbed.store.outputs import Outputs
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.plan import TestbedPlan
 from pqtestbed.sweep.plan.lanes import LanePlan
@@ -30,9 +31,9 @@ _TIMESPEC = struct.Struct("ll")
 
 def capture_suites(experiment: Experiment, run_dir: Path, requested: RequestedBackend) -> None:
     entries = read_manifest(run_dir)["cells"]
-    working = [cell for cell in experiment.cells if not _was_refused(entries[cell.id])]
+    working = [cell for cell in as_stored(experiment, run_dir).cells if not _was_refused(entries[cell.id])]
     cells = [same[0] for same in group_by(working, lambda cell: (cell.stack, cell.exchange.suite)).values()]
-    host = Host()
+    host, files = Host(), dict[str, bytes]()
     backend, _ = host.choose_backend(requested, {cell.link for cell in experiment.cells})
     with open_setup(host, cells, experiment.providers, backend, 0, experiment.compresses) as setup:
         for cell in cells:
@@ -40,8 +41,8 @@ def capture_suites(experiment: Experiment, run_dir: Path, requested: RequestedBa
             name += "-quic" * cell.is_quic + f"-{content_id(*cell.stack)}" * (
                 cell.stack != Stack(cell.protocol)
             )
-            for suffix, content in _capture(cell, setup).items():
-                write_atomically(run_dir / "pcap" / f"{name}{suffix}", content)
+            files |= {f"pcap/{name}{suffix}": content for suffix, content in _capture(cell, setup).items()}
+    Outputs(run_dir, "pcap").replace(files)
     print(f"captures and key logs: {run_dir / 'pcap'}", file=sys.stderr)
 
 

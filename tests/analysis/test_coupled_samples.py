@@ -7,13 +7,13 @@ import pytest
 from support.synthetic import add, attempts, cell, staircase, store
 
 from pqtestbed.analysis import load, write_outputs
-from pqtestbed.analysis.data.reading import COUNTS, Gathered
 from pqtestbed.analysis.report.answer import answer
 from pqtestbed.analysis.stats import intervals
 from pqtestbed.analysis.stats.estimators import estimate_directly
 from pqtestbed.analysis.stats.intervals import Direct
 from pqtestbed.analysis.wording import WIDENED
 from pqtestbed.model import End, Statistics, Tcp
+from pqtestbed.store.reading import COUNTS, Gathered
 
 RUNS = 400
 COUNT = 600
@@ -41,7 +41,7 @@ def independent(rng, _=0, count=COUNT):
 def as_read(each, times, shared):
     columns = dict.fromkeys(("lane", "recording", *COUNTS), shared + np.zeros(len(times)))
     columns |= {"ok": np.ones(len(times)), "unfinished_ms": np.full(len(times), np.nan)}
-    gathered = Gathered(each, Statistics())
+    gathered = Gathered(each.id, each, None, Statistics())
     gathered.add(columns | {"handshake_ms": times, "started_s": np.arange(len(times)) / 100})
     return estimate_directly(gathered, 0)["handshake_ms"]
 

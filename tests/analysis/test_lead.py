@@ -36,8 +36,8 @@ def as_modelled(path, experiment):
 
 
 def lead_of(*paths):
-    results = labelled(side_by_side([StoredRun(path) for path in paths]))
-    return Lead(results, populations(results), None, (50, 95), 1)
+    results = labelled(side_by_side(runs := [StoredRun(path) for path in paths]))
+    return Lead(results, populations(results), None, (50, 95), runs)
 
 
 def test_it_gives_the_effect_its_cause_and_the_setting_that_reduces_it(tmp_path):

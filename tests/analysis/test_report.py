@@ -62,8 +62,8 @@ def reported(tmp_path_factory):
     store(path, {each: ms + NOISE for each, ms in times.items()}, entries, HOSTILE, [check])
     (path / "samples" / "z.parquet").write_bytes(b"rubbish")
     (path / "plots").mkdir()
-    for name in ("heatmap-2.png", "mine.png"):
-        (path / "plots" / name).write_bytes(b"old")
+    (path / "plots/mine.png").write_bytes(b"old")
+    Outputs(path, "report").replace({"plots/heatmap-2.png": b"old"})
     write_outputs(path)
     return path
 

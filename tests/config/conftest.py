@@ -1,6 +1,9 @@
+import shutil
 import textwrap
+from pathlib import Path
 
 import pytest
+from support import ROOT
 
 from pqtestbed.config import load_experiment
 from pqtestbed.errors import InputError
@@ -8,7 +11,9 @@ from pqtestbed.errors import InputError
 
 @pytest.fixture
 def load(tmp_path):
-    """Load text or bytes as the file e.yaml."""
+    """Load text or bytes as the file e.yaml, beside a device's file and some certificates."""
+    shutil.copy(Path(__file__).with_name("board.json"), tmp_path)
+    shutil.copy(ROOT / "experiments/typical-chain.pem", tmp_path / "ca.pem")
 
     def load(content, **options):
         path = tmp_path / "e.yaml"

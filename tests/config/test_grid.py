@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pqtestbed.config import describe, directory_name, load_experiment, to_yaml
-from pqtestbed.model import Cell, End, Link, ServerEnd, Suite, Target, Tcp, Workload, content_id
+from pqtestbed.model import Cell, End, Link, ServerEnd, Suite, Tcp, Workload
 
 MS = 10**6
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -21,7 +21,6 @@ def test_defaults(load):
 
 
 def test_every_key_reaches_its_field(load, tmp_path):
-    (tmp_path / "board.json").touch()
     experiment = load("""
         name: all
         budget: 5min
@@ -49,13 +48,14 @@ def test_every_key_reaches_its_field(load, tmp_path):
             ),
             workload=Workload("fetch", 100_000),
             client=End(slowdown=2.5),
-            server=ServerEnd(device=str(tmp_path / "board.json"), device_digest=content_id("")),
+            server=ServerEnd(device=experiment.cells[0].server.device),
             mode="replay",
             timeout_ns=9000 * MS,
         ),
     )  # fmt: skip
     assert (experiment.name, experiment.samples, experiment.budget_ns) == ("all", None, 300_000 * MS)
     assert (experiment.seed, experiment.tolerance_ns) == (0, 2 * MS)
+    assert experiment.cells[0].server.device.path == str(tmp_path / "board.json")
 
 
 def test_keys_override_a_profile_and_a_direction_overrides_both(load):
@@ -113,14 +113,14 @@ def test_paths_start_at_the_file(load, tmp_path):
         tls: {kex: My_KEM}
     """)
     assert experiment.providers == (str(tmp_path / "mine.so"),)
-    assert [(cell.target, cell.suite.kex) for cell in experiment.cells] == [
-        (Target(host, 4433, str(tmp_path / "bundle")), "My_KEM") for host in ("localhost", "::1")
+    assert [(cell.target.host, cell.target.bundle.path, cell.suite.kex) for cell in experiment.cells] == [
+        (host, str(tmp_path / "bundle"), "My_KEM") for host in ("localhost", "::1")
     ]
 
 
 def test_the_server_half_reads_a_file_whose_bundle_it_has_yet_to_write(load, tmp_path):
     (cell,) = load("target: {host: localhost, port: 1, bundle: later}", serving=True).cells
-    assert cell.target.bundle == str(tmp_path / "later")
+    assert cell.target.bundle.path == str(tmp_path / "later")
 
 
 def test_an_algorithm_unfit_for_tls_is_left_for_the_run_to_report(load):

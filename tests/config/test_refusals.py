@@ -6,7 +6,7 @@ from pqtestbed.config import load_experiment
 from pqtestbed.errors import InputError
 from pqtestbed.model import limits
 
-TARGET = "target: {host: localhost, port: 1, ca: e.yaml}\n"
+TARGET = "target: {host: localhost, port: 1, ca: ca.pem}\n"
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ TARGET = "target: {host: localhost, port: 1, ca: e.yaml}\n"
         ("tls:\n  sig: mldsa65 >", 2, "lacks an algorithm"),
         ("providers: e.yaml\ntls:\n  kex: a;b", 3, "letters, digits"),
         ("providers: [e.yaml,\n  missing.so]", 2, "there is no file"),
-        ("target: {host: 'https://localhost', port: 1, ca: e.yaml}", 1, "no scheme or port"),
+        ("target: {host: 'https://localhost', port: 1, ca: ca.pem}", 1, "no scheme or port"),
         ("target: {host: localhost, port: 1, bundle: missing}", 1, "there is no directory"),
         # Ranges.
         ("link:\n  loss: {from: 1%, to: 5%}", 2, "no step"),
@@ -69,8 +69,8 @@ TARGET = "target: {host: localhost, port: 1, ca: e.yaml}\n"
         ("workload:\n  kind: fetch\n  duration: 1s", 3, "set kind to throughput"),
         ("workload:\n  kind: throughput\n  load: 70%", 3, "no effect"),
         ("client:\n  slowdown: 4", 2, "only in replay"),
-        ("mode: [live, replay]\nserver:\n  device: e.yaml", 3, "only in replay"),
-        ("mode: replay\nclient:\n  slowdown: 4\n  device: e.yaml", 4, "keep one"),
+        ("mode: [live, replay]\nserver:\n  device: board.json", 3, "only in replay"),
+        ("mode: replay\nclient:\n  slowdown: 4\n  device: board.json", 4, "keep one"),
         ("mode: replay\nworkload: throughput", 2, "mode: live"),
         ("mode: replay\nworkload:\n  load: 70%", 3, "mode: live"),
         (TARGET + "link: lte", 2, "real network"),
@@ -78,7 +78,7 @@ TARGET = "target: {host: localhost, port: 1, ca: e.yaml}\n"
         (TARGET + "mode: replay", 2, "can't replay"),
         (TARGET + "workload: throughput", 2, "server's CPU"),
         (TARGET + "tls: {scts: 2}", 2, "with a bundle"),
-        ("target: {port: 1, ca: e.yaml}", 1, "needs a host"),
+        ("target: {port: 1, ca: ca.pem}", 1, "needs a host"),
         ("target: {host: localhost, port: 1}", 1, "either bundle"),
         # YAML itself.
         ("# nothing\n", 1, "empty"),

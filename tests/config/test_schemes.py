@@ -88,7 +88,7 @@ def test_a_key_that_is_too_large_for_a_leaf_can_be_a_roots(load):
         ("tls: {mtc: landmark}\nclient: {command: curl}", "mtc: steers our client"),
         (f"tls: {{mtc: landmark}}\ntarget: {{host: a, port: 1, ca: {CHAIN}}}", "mtc: needs our certificates"),
         (
-            f"client: {{device: {CHAIN}}}\nmode: replay\ntls: {{sig: mysig}}\n{BOTH}",
+            f"client: {{device: board.json}}\nmode: replay\ntls: {{sig: mysig}}\n{BOTH}",
             "device: can have no times",
         ),
     ],

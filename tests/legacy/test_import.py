@@ -32,6 +32,10 @@ def imported(tmp_path):
     return imported
 
 
+def cells_in(run):
+    return list(cells_of(read_manifest(run)).values())
+
+
 def samples_of(run):
     return pa.concat_tables(read_tables(run, [])).to_pylist()
 
@@ -80,13 +84,13 @@ def test_percentiles_stay_percentiles(imported, content):
     ],
 )
 def test_a_name_means_what_it_meant_in_2020(imported, name, label, rtt_ns):
-    cell = cells_of(read_manifest(imported({name: RAW})))[0]
+    cell = cells_in(imported({name: RAW}))[0]
     assert (cell.suite.label, cell.link.rtt_ns) == (label, rtt_ns)
 
 
 def test_the_classical_suite_comes_first_as_the_baseline(imported):
     run = imported({"p256_frodo640aes_31p169ms.csv": RAW, "prime256v1_195p719ms.csv": RAW, NAME: RAW})
-    first = cells_of(read_manifest(run))[0]
+    first = cells_in(run)[0]
     assert (first.suite.kex, first.link.rtt_ns) == ("P-256", 31_169_000)
 
 
@@ -189,7 +193,7 @@ def test_files_pinged_apart_are_compared_on_one_link(tmp_path, capsys):
 )
 def test_only_a_pings_noise_is_taken_out(imported, files, rtts_ms):
     run = imported({f"{name}ms.csv": "0,463.5\n" for name in files.split()})
-    assert [cell.link.rtt_ns / 1e6 for cell in cells_of(read_manifest(run))] == rtts_ms
+    assert [cell.link.rtt_ns / 1e6 for cell in cells_in(run)] == rtts_ms
 
 
 def test_each_renaming_is_printed_with_a_way_out_that_works(imported, tmp_path, capsys):
@@ -201,7 +205,7 @@ def test_each_renaming_is_printed_with_a_way_out_that_works(imported, tmp_path, 
         ("hqc128", "hqc128_r2"),
         ("kyber768", "kyber768_r2"),
     ]
-    cells = cells_of(read_manifest(imported({name: RAW for _, _, name in renamed})))
+    cells = cells_in(imported({name: RAW for _, _, name in renamed}))
     assert {cell.suite.kex for cell in cells} == {"frodo640aes", "hqc128", "kyber768"}
 
 

@@ -1,4 +1,4 @@
-"""What release da55786 stored and computed. Every release must agree, so none of it is ever made anew."""
+"""What earlier releases stored and computed. Every release must agree, so none of it is ever made anew."""
 
 import csv
 import hashlib
@@ -14,9 +14,12 @@ from support import pqtestbed
 
 from pqtestbed.analysis import load
 from pqtestbed.config import load_experiment
-from pqtestbed.store.manifest import cells_of
+from pqtestbed.errors import InputError
+from pqtestbed.model import Cell
+from pqtestbed.store.manifest import cells_of, spec_of
 
 STORED = Path(__file__).parent / "released/da55786"
+SECOND = STORED.with_name("594cb31")
 CELL_IDS = json.loads(Path(__file__).with_name("cell-ids.json").read_text())
 SAMPLES_CSV_SHA256 = "ec52e9fea003b6b873126c2d1b70fc12589b671bbeee296d1c7d6f12f66df066"
 
@@ -24,7 +27,7 @@ SAMPLES_CSV_SHA256 = "ec52e9fea003b6b873126c2d1b70fc12589b671bbeee296d1c7d6f12f6
 def test_it_opens_with_the_same_numbers():
     run = load(STORED)
     summary = run.summary().set_index("cell")
-    assert run.manifest["format"] == 1
+    assert run.manifest["format"] == 2
     assert summary["state"].value_counts().to_dict() == {"ok": 16, "unsupported": 8}
     assert (len(run.samples), run.samples["valid"].sum(), summary["n"].sum()) == (646, 320, 320)
     assert summary.loc["0ad5b9582eac", "p50_ms"] == pytest.approx(62.497110)
@@ -55,9 +58,9 @@ def test_a_bundled_experiment_keeps_its_cell_ids_and_their_order(name):
     assert [cell.id for cell in cells] == CELL_IDS[name].split()
 
 
-def test_its_cells_keep_their_ids_so_that_it_could_be_resumed():
-    manifest = load(STORED).manifest
-    assert [cell.id for cell in cells_of(manifest)] == list(manifest["cells"])
+@pytest.mark.parametrize("stored", [STORED, SECOND], ids=lambda path: path.name)
+def test_cells_keep_their_ids(stored):
+    assert all(cell.id == name for name, cell in cells_of(load(stored).manifest).items())
 
 
 def test_its_replayed_differences_allow_for_the_moment_at_which_each_suite_was_recorded():
@@ -86,3 +89,40 @@ def test_a_cut_file_is_named_and_the_rest_is_counted(tmp_path):
     done = pqtestbed("export", run_dir)
     assert f"{victim}: damaged" in done.stderr
     assert 0 < len(list(csv.DictReader(io.StringIO(done.stdout)))) < 646
+
+
+@pytest.mark.parametrize("name", ["summary", "population", "differences"])
+def test_every_figure_of_the_second_release_is_the_same(name):
+    run, released = load(SECOND, earlier=True), pd.read_csv(SECOND.with_name(f"594cb31-{name}.csv"))
+    frame = {"summary": run.summary, "population": run.population, "differences": run.compare}[name]()
+    found = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
+    # These held the command's text and an absolute path.
+    kept = released.columns.drop(["client_command", "like"])
+    pd.testing.assert_frame_equal(found[kept], released[kept], rtol=1e-11, check_dtype=False)
+
+
+def test_what_the_second_release_leaked_or_mixed_in_is_not_exported():
+    current, everything = (pqtestbed("export", SECOND, *flags).stdout for flags in ([], ["--earlier"]))
+    assert everything.count("\n") == 1 + 455 and ",16000," in everything and ",16000," not in current
+    assert "t0ken" not in everything and "/srv" not in everything and ",site.pem," in current
+
+
+def test_a_later_format_says_to_upgrade(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match="upgrade"):
+        load(tmp_path)
+
+
+def test_the_defaults_are_those_of_this_format():
+    """An id leaves them out. To change one, see that the migration spells out the old value."""
+    frozen = json.loads(Path(__file__).with_name("defaults.json").read_text())
+    assert json.loads(json.dumps(spec_of(Cell()))) == frozen
+
+
+def test_the_first_releases_cells_need_no_default_of_todays():
+    def fields(spec):
+        return {name: set(part) if isinstance(part, dict) else None for name, part in spec.items()}
+
+    assert all(
+        fields(entry["spec"]) == fields(spec_of(Cell())) for entry in load(STORED).manifest["cells"].values()
+    )

@@ -47,7 +47,8 @@ def test_throughput_counts_repeats_and_not_samples():
 def test_ok_can_be_derived_again_from_a_released_run():
     stored = Path(__file__).parent / "released/da55786"
     manifest = read_manifest(stored)
-    samples, experiment = StoredSamples(stored, manifest, []), load_experiment(manifest["experiment"])
-    for cell, entry in zip(cells_of(manifest), manifest["cells"].values(), strict=True):
-        derived = cell_state(cell, samples.evidence(cell, entry, experiment))
+    cells = cells_of(manifest)
+    samples = StoredSamples(stored, manifest, cells, load_experiment(manifest["experiment"]))
+    for name, entry in manifest["cells"].items():
+        derived = cell_state(cells[name], samples.evidence(name))
         assert (derived.state == "ok") == (entry["state"] == "ok")

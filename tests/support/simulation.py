@@ -345,11 +345,13 @@ class SimulatedRun:
         self.directory = directory
         self.experiment = {"link": {"rtt": "20ms"}, "tls": {"kex": "X25519"}, "seed": 1, **experiment}
 
-    def measure(self, **machine):
+    def measure(self, anew=False, **machine):
         self.host = SimulatedHost(Machine(**machine))
         real, PROTOCOLS["tls"] = PROTOCOLS["tls"], _SimulatedTls
         try:
-            self.all_ok = run_experiment(load_experiment(self.experiment), self.directory, host=self.host)
+            self.all_ok = run_experiment(
+                load_experiment(self.experiment), self.directory, anew=anew, host=self.host
+            )
         finally:
             PROTOCOLS["tls"] = real
         return self

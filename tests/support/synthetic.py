@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import zlib
 
 import numpy as np
 
@@ -60,14 +61,15 @@ def recording(sent, received, compute_ms):
     }
 
 
-def store(path, times_by_cell, entries=None, name="synthetic", checks=()):
+def store(path, times_by_cell, entries=None, name="synthetic", checks=(), seed=None):
     """Write a run with one sample file for each cell. `entries` adds to the cells' manifest entries."""
-    manifest = new_manifest(name, {"name": name}, seed=1)
+    manifest = new_manifest(name, {"name": name}, seed=seed or zlib.crc32(bytes(path)))
     manifest["recordings"] = {kex: recording(*sizes) for kex, sizes in SUITES.items()}
     manifest["parts"].append(
         {"id": "a", "host": "host", "started": "2026-01-01T00:00:00Z", "duration_s": 1.0, "kernel": "6.1"}
         | {"cpu": "a CPU", "cores": 2, "backend": "userspace", "toolchain": "f00", "settings": {}}
         | {"versions": {"openssl": "3.5"}, "checks": list(checks)}
+        | {"taken_on_trust": [cell.id for cell in times_by_cell]}
     )
     for cell, times in times_by_cell.items():
         entry = new_entry(cell, Evidence(valid_samples=1, repeats=cell.workload.repeats)) | {

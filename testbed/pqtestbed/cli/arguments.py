@@ -28,3 +28,6 @@ def add_statistics(parser: argparse.ArgumentParser) -> None:
     for name, kind in (("metric", Metric), ("estimator", Estimator)):
         help = f"in place of the experiment's. {SETTINGS[name].help}"
         parser.add_argument(f"--{name}", choices=get_args(kind), help=help)
+    parser.add_argument(
+        "--earlier", action="store_true", help="also the cells that the experiment no longer has, marked"
+    )

@@ -10,8 +10,7 @@ from pqtestbed.errors import InputError
 from pqtestbed.model import Experiment
 from pqtestbed.model.experiment import AXES, LISTS, SECTIONS, SETTINGS
 from pqtestbed.model.keys import Key
-from pqtestbed.model.user_files import CertificateFiles
-from pqtestbed.model.values import Flag
+from pqtestbed.model.values import CertificateFiles, Flag
 
 _NOT_OFFERED = {"name", "kex", "sig", "copy", "duration", "repeats", "weight"}
 _NAMED = ("link", "client", "server")

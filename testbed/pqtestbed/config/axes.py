@@ -11,12 +11,11 @@ from typing import Any
 from pqtestbed.config.nodes import Node
 from pqtestbed.errors import InputError
 from pqtestbed.model import limits
-from pqtestbed.model.experiment import AXES, SECTIONS, SETTINGS
+from pqtestbed.model.experiment import AXES, LISTS, SECTIONS, SETTINGS
 from pqtestbed.model.keys import Key, Section
 from pqtestbed.model.quantities import COUNT, PACKETS, TIME, BadValue
 from pqtestbed.model.spelling import fold, nearest, shown
-from pqtestbed.model.user_files import CertificateFiles
-from pqtestbed.model.values import Context, Number
+from pqtestbed.model.values import CertificateFiles, Context, Number
 
 Point = dict[str, Any]
 
@@ -113,7 +112,7 @@ def read_list(name: str, node: Node) -> tuple[Node, ...]:
 
 def read_value(name: str, key: Key, node: Node, context: Context) -> Any:
     text = _text(name, node)
-    if key.off and text.lower() in (key.off, "none", "null", "~"):
+    if key.is_off(text):
         return None
     try:
         if text in ("null", "~"):
@@ -125,7 +124,7 @@ def read_value(name: str, key: Key, node: Node, context: Context) -> Any:
 
 
 def _read_mapping(
-    name: str, key: Key, names: tuple[str, ...], node: Node, context: Context
+    name: str, key: Key, names: Collection[str], node: Node, context: Context
 ) -> tuple[Any, ...]:
     found = read_keys(node, names) if node.keys is not None else {}
     if missing := [each for each in names if each not in found]:
@@ -184,7 +183,7 @@ def too_many_cells(name: str, node: Node) -> InputError:
 
 def _advice(text: str, value: Node, known: Collection[str]) -> str:
     homes = {fold(key): f"under {name}" for name, section in SECTIONS.items() for key in section.keys}
-    homes |= {fold(key): "at the top level" for key in [*SETTINGS, *AXES, *SECTIONS, "providers", "schemes"]}
+    homes |= {fold(key): "at the top level" for key in [*SETTINGS, *AXES, *SECTIONS, *LISTS, "schemes"]}
     homes["initcwnd"] = "under tcp or quic"
     homes |= dict.fromkeys(SECTIONS["client"].keys.keys() - {"name"}, "under client or server")
     if fold(text) in homes:

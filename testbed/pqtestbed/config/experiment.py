@@ -17,7 +17,9 @@ from pqtestbed.model import Experiment, limits
 from pqtestbed.model.experiment import AXES, ENDINGS, LISTS, SECTIONS, SETTINGS
 from pqtestbed.model.keys import field_names
 from pqtestbed.model.spelling import nearest
+from pqtestbed.model.user_files import UserFile
 from pqtestbed.model.values import Context
+from pqtestbed.store.files import OUR_NAMES
 
 BUNDLED = Path(__file__).parent.parent / "experiments"
 _DIRECTORY_NAME_BYTES = 100
@@ -84,10 +86,11 @@ def _read(root: Node, file: Path | None, serving: bool) -> Experiment:
     settings |= _ending(settings, found)
     if "percentiles" in found:
         settings["percentiles"] = _percentiles(found["percentiles"][1], context)
-    providers = _providers(found["providers"][1], context) if "providers" in found else ()
+    providers = tuple(file.path for _, file in _files("providers", found, context))
     experiment = Experiment(
         **{field_names(Experiment)[name]: value for name, value in settings.items()},
         providers=providers,
+        share=tuple(_shared(node, file) for node, file in _files("share", found, context)),
         cells=make_cells(found, Context(directory, bool(providers), serving)),
         source=to_python(root),
         file=file,
@@ -118,7 +121,19 @@ def _percentiles(node: Node, context: Context) -> tuple[float, ...]:
     return tuple(dict.fromkeys(int(q) if q.is_integer() else q for q in values))
 
 
-def _providers(node: Node, context: Context) -> tuple[str, ...]:
+def _files(name: str, found: dict[str, tuple[Node, Node]], context: Context) -> list[tuple[Node, UserFile]]:
     # This list is no axis, so an empty one simply means none.
-    items = () if node.is_list and not node.items else read_list("providers", node)
-    return tuple(dict.fromkeys(read_value("providers", LISTS["providers"], item, context) for item in items))
+    if name not in found or ((node := found[name][1]).is_list and not node.items):
+        return []
+    files = {read_value(name, LISTS[name], item, context): item for item in read_list(name, node)}
+    return [(item, file) for file, item in files.items()]
+
+
+def _shared(node: Node, file: UserFile) -> UserFile:
+    """Its copy keeps its place, since commands run in the experiment's folder."""
+    first = Path(os.path.normpath(node.text or "")).parts[0]
+    if first in ("/", "..") or first.startswith("~"):
+        raise node.error("share: takes files within the experiment's folder, by their paths from there")
+    if first in OUR_NAMES:
+        raise node.error(f"share: a run has a {first} of its own; move or rename the file")
+    return file

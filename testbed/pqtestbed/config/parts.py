@@ -10,36 +10,34 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pqtestbed.config.axes import Entry, Point
+from pqtestbed.config.parsed_files import identified
 from pqtestbed.config.suites import suite_points
-from pqtestbed.model import End, Link, Quic, ServerEnd, Suite, Target, Tcp, Workload, content_id
+from pqtestbed.errors import InputError
+from pqtestbed.model import End, Link, Quic, ServerEnd, Suite, Target, Tcp, Workload
 from pqtestbed.model.experiment import SECTIONS
 from pqtestbed.model.keys import field_names, keys_of
 from pqtestbed.model.profiles import PROFILES
 from pqtestbed.model.quantities import NS_PER_MS, TIME
-from pqtestbed.model.values import Context
-from pqtestbed.textfile import read_text
+from pqtestbed.model.user_files import UserFile
+from pqtestbed.model.values import Context, Location
 
 _Part = TypeVar("_Part")
-_DIGESTED_BYTES = 16 * 1024 * 1024
 
 
 def make_parts(section: str, entry: Entry) -> list[Any]:
     return _RULES[section](entry)
 
 
-def _make(part: type[_Part], point: Point) -> _Part:
+def _make(part: type[_Part], point: Point, entry: Entry) -> _Part:
     fields = field_names(cast(type, part))
     values = {fields[key]: value for key, value in point.items() if value is not None}
     for field, key in keys_of(cast(type, part)).items():
-        # The server half of a target may lack the client's files.
-        if key.digest_field and field in values and Path(values[field]).exists():
-            values[key.digest_field] = _digest(Path(values[field]))
+        if isinstance(key.kind, Location) and isinstance(values.get(field), UserFile):
+            try:
+                values[field] = identified(key.kind, values[field])
+            except InputError as error:
+                raise entry.error(key.name, str(error)) from None
     return part(**values)
-
-
-def _digest(path: Path) -> str:
-    """Of its words, so that saving it in another encoding or layout makes no new cell."""
-    return content_id("".join(read_text(path, _DIGESTED_BYTES).split()))
 
 
 def _by_direction(point: Point) -> Point:
@@ -65,7 +63,7 @@ def _links(entry: Entry) -> list[Link]:
         point = _PROFILE_POINTS.get(written.get("profile", ""), {}) | _by_direction(written)
         if not (point.get("rate_up") or point.get("rate_down")):
             point.pop("queue", None)
-        link = _make(Link, point)
+        link = _make(Link, point, entry)
         if 2 * link.jitter_ns > link.rtt_ns:
             raise entry.error(
                 "jitter",
@@ -95,14 +93,14 @@ def _tcp_settings(entry: Entry) -> list[Tcp]:
         for key in ("initcwnd_client", "initcwnd_server"):
             if point.get(key) == point.get("initcwnd", Tcp.initcwnd):
                 del point[key]
-        settings.append(_make(Tcp, point))
+        settings.append(_make(Tcp, point, entry))
     return settings
 
 
 def _quic_settings(entry: Entry) -> list[Quic]:
     if any(ns % NS_PER_MS for ns in entry.axes.get("initial_rtt", ())):
         raise entry.error("initial_rtt", "nginx keeps time in whole milliseconds; round it")
-    return [_make(Quic, point) for point in entry.points()]
+    return [_make(Quic, point, entry) for point in entry.points()]
 
 
 def _targets(entry: Entry) -> list[Target]:
@@ -113,11 +111,11 @@ def _targets(entry: Entry) -> list[Target]:
         raise entry.error(
             "target", "needs either bundle (from `pqtestbed serve`) or ca (a PEM file), not both"
         )
-    return [_make(Target, point) for point in entry.points()]
+    return [_make(Target, point, entry) for point in entry.points()]
 
 
 def _suites(entry: Entry) -> list[Suite]:
-    return [_make(Suite, point) for point in suite_points(entry)]
+    return [_make(Suite, point, entry) for point in suite_points(entry)]
 
 
 def _workloads(entry: Entry) -> list[Workload]:
@@ -132,7 +130,7 @@ def _workloads(entry: Entry) -> list[Workload]:
     for point in entry.points():
         kind = point.get("kind", Workload.kind)
         applying = {key: value for key, value in point.items() if kind in limited.get(key, [kind])}
-        workloads.append(_make(Workload, applying))
+        workloads.append(_make(Workload, applying, entry))
     return workloads
 
 
@@ -143,7 +141,7 @@ def _ends(part: type[End], entry: Entry) -> list[End]:
         raise entry.error("nginx", "is for our nginx, which a command replaces; make each an entry of a list")
     if "slowdown" in entry.axes and "device" in entry.axes:
         raise entry.error("device", "sets the slowdown itself; keep one, or make each an entry of a list")
-    return [_make(part, point) for point in entry.points()]
+    return [_make(part, point, entry) for point in entry.points()]
 
 
 _RULES: dict[str, Callable[[Entry], list[Any]]] = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from pqtestbed.certificates import site_chain
 from pqtestbed.config.axes import Entry, Point
 from pqtestbed.errors import InputError
-from pqtestbed.model.user_files import SiteChain
+from pqtestbed.model.user_files import SiteChain, UserFile
 
 
 def with_site_chain(point: Point, entry: Entry) -> Point:
@@ -26,7 +26,7 @@ def with_site_chain(point: Point, entry: Entry) -> Point:
     return point | follows | {"sig": chain[:1] if chain == chain[:1] * 2 else chain}
 
 
-def _served(chain: str, key: str, ca: str) -> Point:
+def _served(chain: UserFile, key: UserFile, ca: UserFile) -> Point:
     site = site_chain.read_served(Path(chain), Path(key), Path(ca))
     _say_once(f"{chain}: serving {site.describe()}")
     return {"certificate": SiteChain(chain, site.digest, site.server_name, key, ca), "sig": site.algorithms()}

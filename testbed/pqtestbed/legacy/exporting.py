@@ -1,6 +1,7 @@
 """Writing a run as pq-tls-benchmark's raw files: a row for each loss rate, the rate first, then the times."""
 
 import math
+import os
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -12,32 +13,34 @@ from pqtestbed.model import Cell, content_id, shown_columns
 from pqtestbed.model.quantities import TIME
 from pqtestbed.store.files import write_atomically
 from pqtestbed.store.manifest import Manifest, cells_of, read_manifest, statistics_of
+from pqtestbed.store.reading import groups_of
 from pqtestbed.store.samples import read_tables
 
-# Handshake times by cell and back end.
-Times = dict[tuple[Cell, str], list[float]]
+# Handshake times by cell, back end, and the name of a cell that is an earlier one.
+Times = dict[tuple[Cell, str, str], list[float]]
 
 _HELD_BY_FORMAT = {"cell", "kex", "sig", "rtt_ms", "loss_pct"}
 _LONGEST_FOLDER_NAME = 200
 
 
-def export_raw(run_dir: Path, out_dir: Path) -> list[Path]:
+def export_raw(run_dir: Path, out_dir: Path, earlier: bool = False) -> list[Path]:
     """Give the files written. An axis that the format lacks becomes a folder for each of its values."""
     if out_dir.exists() and not out_dir.is_dir():
         raise InputError(f"{out_dir}: is a file; this format needs a directory")
     notes: list[str] = []
     manifest = read_manifest(run_dir)
-    cells = cells_of(manifest)
-    for cell in cells:
+    entries = manifest["cells"]
+    cells = {name: c for name, c in cells_of(manifest).items() if earlier or "earlier" not in entries[name]}
+    for cell in cells.values():
         if reason := _why_not(cell):
             raise InputError(f"{run_dir}: pq-tls-benchmark's format can't hold {reason}; use --format csv")
-    times = _read_times(run_dir, manifest, notes)
+    times = _read_times(run_dir, manifest, cells, notes)
     if not times:
         notes.append(f"{run_dir}: has no valid samples; for imported percentiles use --what summary")
         raise InputError("\n".join(notes))
     files = {out_dir / name: content for name, content in _lay_out(times, notes).items()}
     for path, content in files.items():
-        if path.exists() and path.read_bytes() != content:
+        if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
             raise InputError(f"{path}: already exists, and nothing is overwritten; name a new directory")
     for path, content in files.items():
         write_atomically(path, content)
@@ -59,10 +62,11 @@ def _why_not(cell: Cell) -> str | None:
     return "throughput" if cell.workload.is_throughput else None
 
 
-def _trusted(manifest: Manifest, notes: list[str]) -> dict[str, Cell]:
+def _trusted(manifest: Manifest, cells: dict[str, Cell], notes: list[str]) -> dict[str, Cell]:
     """By id. The files can't carry a state, and an incomplete cell's samples are few but true."""
     trusted = {}
-    for (cell_id, entry), cell in zip(manifest["cells"].items(), cells_of(manifest), strict=True):
+    for cell_id, cell in cells.items():
+        entry = manifest["cells"][cell_id]
         if entry["state"] in ("ok", "incomplete"):
             trusted[cell_id] = cell
         if entry["state"] != "ok":
@@ -74,19 +78,22 @@ def _trusted(manifest: Manifest, notes: list[str]) -> dict[str, Cell]:
     return trusted
 
 
-def _read_times(run_dir: Path, manifest: Manifest, notes: list[str]) -> Times:
-    by_id = _trusted(manifest, notes)
+def _read_times(run_dir: Path, manifest: Manifest, cells: dict[str, Cell], notes: list[str]) -> Times:
+    by_id = _trusted(manifest, cells, notes)
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     invalid = failed = unfinished = 0
-    columns = ["cell", "backend", "valid", "outcome", "handshake_ms"]
-    for table in read_tables(run_dir, notes, columns):
-        for cell_id, backend, valid, outcome, time_ms in zip(*table.to_pydict().values(), strict=True):
-            if not valid or cell_id not in by_id:
-                invalid += 1
-                continue
-            failed += outcome not in ("ok", "unfinished")
-            unfinished += outcome == "unfinished"
-            times[cell_id, backend].append(time_ms if outcome == "ok" else math.inf)
+    for table in filter(len, read_tables(run_dir, notes)):
+        rows = list(
+            zip(*table.select(["valid", "outcome", "handshake_ms"]).to_pydict().values(), strict=True)
+        )
+        for name, backend, _, own in (group for group in groups_of(table, manifest) if group[0] in cells):
+            for valid, outcome, time_ms in map(rows.__getitem__, own):
+                if not valid or name not in by_id:
+                    invalid += 1
+                    continue
+                failed += outcome not in ("ok", "unfinished")
+                unfinished += outcome == "unfinished"
+                times[name, backend].append(time_ms if outcome == "ok" else math.inf)
     if failed:
         notes.append(f"{failed:,} failed attempt(s) are written as inf, so that percentiles still count them")
     if unfinished:
@@ -99,16 +106,21 @@ def _read_times(run_dir: Path, manifest: Manifest, notes: list[str]) -> Times:
         notes.append(f"{len(empty):,} cell(s) without valid samples are left out")
     if any(cell.workload.kind == "fetch" for cell in by_id.values()):
         notes.append("the times are those of the handshake; the fetch after it is left out")
-    return {(by_id[cell_id], backend): values for (cell_id, backend), values in times.items()}
+    return {
+        (by_id[name], backend, name if "earlier" in manifest["cells"][name] else "no"): values
+        for (name, backend), values in times.items()
+    }
 
 
 def _lay_out(times: Times, notes: list[str]) -> dict[Path, bytes]:
-    cells = [cell for cell, _ in times]
+    cells = [cell for cell, _, _ in times]
     sig_sweep = {cell.suite.kex for cell in cells} == {names.SIG_SWEEP_KEX} and any(
         cell.suite.sig != names.KEX_SWEEP_SIG for cell in cells
     )
     others = [name for name in shown_columns(cells) if name not in _HELD_BY_FORMAT] + ["backend"]
-    settings = {key: key[0].columns() | {"backend": key[1]} for key in times}
+    settings = {key: key[0].columns() | {"backend": key[1], "earlier": key[2]} for key in times}
+    if any(row["earlier"] != "no" for row in settings.values()):
+        others.append("earlier")
     varying = [name for name in others if len({row[name] for row in settings.values()}) > 1]
     any_row = next(iter(settings.values()))
     if fixed := [f"{name}={any_row[name]}" for name in others if name not in varying]:
@@ -117,8 +129,9 @@ def _lay_out(times: Times, notes: list[str]) -> dict[Path, bytes]:
         notes.append(f"the format has no place for {', '.join(varying)}, so each value has its own folder")
 
     rows: dict[Path, dict[float, list[float]]] = defaultdict(dict)
-    for (cell, backend), values in times.items():
-        folder = ",".join(f"{name}={quote(str(settings[cell, backend][name]), safe='')}" for name in varying)
+    for key, values in times.items():
+        cell = key[0]
+        folder = ",".join(f"{name}={quote(str(settings[key][name]), safe='')}" for name in varying)
         if len(folder) > _LONGEST_FOLDER_NAME:
             folder = f"{folder[:_LONGEST_FOLDER_NAME]}-{content_id(folder)}"
         path = Path(folder, names.write_name(cell.suite, cell.link.rtt_ns, sig_sweep=sig_sweep))

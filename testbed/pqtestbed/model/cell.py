@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pqtestbed.model.ids import content_id
@@ -160,6 +160,10 @@ class Cell:
         return Stack(self.protocol, self.client.program, self.server.program, self.quic)
 
     @property
+    def ends(self) -> tuple[End, End]:
+        return self.client, self.server
+
+    @property
     def is_quic(self) -> bool:
         return self.protocol == "quic"
 
@@ -167,6 +171,11 @@ class Cell:
     def is_loss_free(self) -> bool:
         link = self.link
         return self.target is None and not (link.loss_up_pct or link.loss_down_pct or link.corrupt_pct)
+
+    @property
+    def has_hidden_inputs(self) -> bool:
+        """Whether it runs something that can change without changing its id."""
+        return bool(self.target or self.stack.has_command or self.server.nginx)
 
     @property
     def is_coupled(self) -> bool:
@@ -207,10 +216,8 @@ class Cell:
     def columns(self) -> dict[str, ColumnValue]:
         """The cell as flat result columns. `loss_pct` is the mean of the two directions."""
         row: dict[str, ColumnValue] = {"cell": self.id}
-        for name, (key, path) in COLUMNS.items():
-            value: Any = self
-            for field in path:
-                value = getattr(value, field)
+        for name, column in COLUMNS.items():
+            (key, path), value = column, column.value_in(self)
             # A key that does not apply is left empty, except that a zero is true of any workload.
             applies = not (key.workloads and value) or self.workload.kind in key.workloads
             row[name] = key.column_value(value) if path and applies else None
@@ -236,6 +243,9 @@ class Column(NamedTuple):
 
     key: Key
     path: tuple[str, ...] = ()
+
+    def value_in(self, cell: Cell) -> Any:
+        return reduce(getattr, self.path, cell)
 
 
 _ALWAYS_SHOWN = ("kex", "sig", "rtt_ms", "loss_pct")

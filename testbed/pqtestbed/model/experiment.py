@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 from pqtestbed.model.cell import Cell, Metric
 from pqtestbed.model.keys import Key, Section, declarations_of, keys_of
 from pqtestbed.model.quantities import COUNT, NS_PER_MS, PERCENTILE, TIME
+from pqtestbed.model.user_files import UserFile
 from pqtestbed.model.values import Choice, Location, Name, Number
 
 Estimator = Literal["direct", "pooled"]
@@ -74,11 +75,19 @@ class Experiment:
             "Further OpenSSL providers to load on both sides; this list is no axis",
         ),
     ] = ()
+    share: Annotated[
+        tuple[UserFile, ...],
+        Key("share", Location("file"), "Files that may be copied into the run; this list is no axis"),
+    ] = ()
     cells: tuple[Cell, ...]
     # As the user wrote it, in plain JSON values.
     source: dict[str, Any]
     # Its paths start here. Those of a dict start at the working directory.
     file: Path | None = field(default=None, compare=False)
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent if self.file else Path.cwd()
 
     @property
     def statistics(self) -> Statistics:
@@ -96,7 +105,7 @@ class Experiment:
 
 
 # The top level of a file, by YAML name: lists and values for the whole run, axes, and sections of axes.
-LISTS = {name: keys_of(Experiment)[name] for name in ("percentiles", "providers")}
+LISTS = {name: keys_of(Experiment)[name] for name in ("percentiles", "providers", "share")}
 SETTINGS = {key.name: key for key in keys_of(Experiment).values() if key.name not in LISTS}
 AXES = {key.name: key for key in keys_of(Cell).values()}
 SECTIONS = {each.name: each for each in declarations_of(Cell).values() if isinstance(each, Section)}

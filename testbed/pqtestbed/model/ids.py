@@ -16,11 +16,7 @@ def content_id(*parts: object) -> str:
 def _content(value: object) -> object:
     if is_dataclass(value):
         part: type = type(value)
-        labels = {
-            field
-            for field, key in keys_of(part).items()
-            if key.is_label or (key.digest_field and getattr(value, key.digest_field))
-        }
+        labels = {field for field, key in keys_of(part).items() if key.is_label}
         return {
             field.name: _content(getattr(value, field.name))
             for field in fields(value)

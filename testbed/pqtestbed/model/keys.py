@@ -6,10 +6,11 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import NamedTuple, get_args
 
 from pqtestbed.model.quantities import MILLION, NS_PER_MS, NS_PER_S, PERCENT, RATE, SIZE, TIME, Dimension
-from pqtestbed.model.user_files import Command, SiteChain
+from pqtestbed.model.user_files import Command, SiteChain, UserFile
 from pqtestbed.model.values import Kind
 
 ColumnValue = str | int | float | bool | None
+OwnFiles = Command | SiteChain | UserFile
 
 
 class Unit(NamedTuple):
@@ -44,8 +45,6 @@ class Key:
     workloads: tuple[str, ...] = ()
     # A label changes no measurement, so it is left out of a cell's id.
     is_label: bool = False
-    # For a path: the field with the digest of its file. Once that is set, the path is a label.
-    digest_field: str = ""
     unit: Unit = NO_UNIT
     # These two are the key's name unless given; the column's name ends in the unit.
     column: str = ""
@@ -53,8 +52,11 @@ class Key:
     # Whether a value needs no title beside it, as "cubic" does not.
     speaks_for_itself: bool = False
 
-    def column_value(self, value: ColumnValue | tuple[str, ...] | Command | SiteChain) -> ColumnValue:
-        if isinstance(value, Command | SiteChain):
+    def is_off(self, text: str) -> bool:
+        return self.off is not None and text.lower() in (self.off, "none", "null", "~")
+
+    def column_value(self, value: ColumnValue | tuple[str, ...] | OwnFiles) -> ColumnValue:
+        if isinstance(value, OwnFiles):
             return str(value)
         if isinstance(value, tuple):
             return " > ".join(value) or None

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pqtestbed.model.keys import MBIT, MS, PCT, Key, Unit
 from pqtestbed.model.profiles import PROFILES
 from pqtestbed.model.quantities import COUNT, PACKETS, PERCENT, RATE, SIZE, TIME
+from pqtestbed.model.user_files import UserFile
 from pqtestbed.model.values import Choice, Flag, Host, Location, Name, Number
 
 # The first lane's. Leaf certificates carry it, so that ordinary clients can verify the server in `exec`.
@@ -165,24 +166,18 @@ class Tcp:
 
 @dataclass(frozen=True)
 class Target:
-    """A real server in place of a link. `bundle` and `ca` are absolute paths."""
+    """A real server in place of a link."""
 
     host: Annotated[str, Key("host", Host(), "Its name or address")]
     port: Annotated[int, Key("port", Number(COUNT, "1", "65535"), "Its port")]
     bundle: Annotated[
-        str | None,
+        UserFile | None,
         Key("bundle", Location("directory", client_only=True), "What `pqtestbed serve --bundle` wrote"),
     ] = None
     ca: Annotated[
-        str | None,
-        Key(
-            "ca",
-            Location("file", client_only=True),
-            "The root certificates to trust, as PEM",
-            digest_field="ca_digest",
-        ),
+        UserFile | None,
+        Key("ca", Location("file", "certificates", client_only=True), "The root certificates to trust"),
     ] = None
-    ca_digest: str | None = None
 
     @property
     def label(self) -> str:

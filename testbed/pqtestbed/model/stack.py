@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Annotated, NamedTuple, Self
 
+from pqtestbed.model.commands import CommandLine
 from pqtestbed.model.keys import MS, Key, Unit
 from pqtestbed.model.quantities import FACTOR, NS_PER_MS, PACKETS, SIZE, TIME
-from pqtestbed.model.user_files import Command, CommandLine
+from pqtestbed.model.user_files import Command, UserFile
 from pqtestbed.model.values import Choice, Flag, Location, Name, Number
 
 DEFAULT_PROTOCOL = "tls"
@@ -30,16 +31,14 @@ class End:
         ),
     ] = 1.0
     device: Annotated[
-        str | None,
+        UserFile | None,
         Key(
             "device",
-            Location("file", client_only=True),
+            Location("file", "timings", client_only=True),
             "What `pqtestbed primitives --json` wrote on the device, for replay",
             off="none",
-            digest_field="device_digest",
         ),
     ] = None
-    device_digest: str | None = None
     command: Annotated[
         Command | None, Key("command", CommandLine(), "Your own program in place of ours, run by sh")
     ] = None
@@ -55,22 +54,17 @@ class End:
     @property
     def program(self) -> Self:
         """Without what changes nothing that is run."""
-        return replace(self, name=None, slowdown=1.0, device=None, device_digest=None)
+        return replace(self, name=None, slowdown=1.0, device=None)
 
 
 @dataclass(frozen=True)
 class ServerEnd(End):
     nginx: Annotated[
-        str | None,
+        UserFile | None,
         Key(
-            "nginx",
-            Location("file"),
-            "A file of directives for our nginx's server block",
-            off="none",
-            digest_field="nginx_digest",
+            "nginx", Location("file", "text"), "A file of directives for our nginx's server block", off="none"
         ),
     ] = None
-    nginx_digest: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,18 @@ from pqtestbed.model.keys import BYTES, Key
 from pqtestbed.model.quantities import COUNT, SIZE
 from pqtestbed.model.scheme import Scheme, find_modelled
 from pqtestbed.model.stack import Stack
-from pqtestbed.model.user_files import CertificateFiles, SiteChain
-from pqtestbed.model.values import AlgorithmName, Chain, Choice, Flag, Hello, Location, Name, Number
+from pqtestbed.model.user_files import SiteChain
+from pqtestbed.model.values import (
+    AlgorithmName,
+    CertificateFiles,
+    Chain,
+    Choice,
+    Flag,
+    Hello,
+    Location,
+    Name,
+    Number,
+)
 
 # The name that our own leaf certificates carry.
 SERVER_NAME = "pqtestbed.test"
@@ -97,7 +107,8 @@ class Suite:
         SiteChain | None, Key("certificate", CertificateFiles(), "Your own chain, key and ca, as files")
     ] = None
     like: Annotated[
-        SiteChain | None, Key("like", Location("file"), "A site's chain, for ours to imitate", off="none")
+        SiteChain | None,
+        Key("like", Location("file", "certificates"), "A site's chain, for ours to imitate", off="none"),
     ] = None
     sct_sig: Annotated[
         str | None,

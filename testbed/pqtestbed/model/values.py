@@ -7,13 +7,14 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from pqtestbed import algorithms
 from pqtestbed.algorithms.hints import alias_note, unknown_hint
 from pqtestbed.model import limits, profiles
 from pqtestbed.model.quantities import FACTOR, MILLION, NUMBER, PERCENT, PERCENTILE, SIZE, BadValue, Dimension
 from pqtestbed.model.spelling import fold, nearest, shown
+from pqtestbed.model.user_files import UserFile, short_digest
 
 Schema = dict[str, Any]
 
@@ -146,22 +147,50 @@ class Host:
 
 @dataclass(frozen=True)
 class Location:
-    """A path, relative to the experiment's file."""
+    """A path, relative to the experiment's file. Its digest is of that path, until the file has been read."""
 
     what: Literal["file", "directory"]
+    # If we parse it, a run keeps what we made of it. config/parsed_files.py does that.
+    holds: Literal["certificates", "timings", "text"] | None = None
     # The server half makes these or never reads them, so it can share one file with the client half.
     client_only: bool = False
 
-    def parse(self, text: str, context: Context) -> str:
+    def parse(self, text: str, context: Context) -> UserFile:
         # Unlike pathlib's, these functions don't raise for an unknown ~user or an overlong name.
         path = os.path.realpath(context.directory / os.path.expanduser(_one_line(text)))  # noqa: PTH111
         exists = os.path.isfile if self.what == "file" else os.path.isdir
         if not exists(path) and not (self.client_only and context.serving):
             raise BadValue(f"there is no {self.what} {path[:300]}")
-        return path
+        return UserFile(public_path(text), short_digest(os.fsencode(path)), path)
 
     def schema(self) -> Schema:
         return {"type": "string"}
+
+
+def public_path(text: str) -> str:
+    """An absolute path tells of its owner and their machine."""
+    return Path(text).name if text.startswith("/") else text
+
+
+class CertificateFiles:
+    """Written as a mapping. Its value is the three files, until they have been read."""
+
+    names: ClassVar = {
+        "chain": Location("file", "certificates"),
+        "key": Location("file"),
+        "ca": Location("file", "certificates"),
+    }
+
+    def parse(self, text: str, context: Context) -> UserFile:
+        return Location("file").parse(text, context)
+
+    def schema(self) -> Schema:
+        return {
+            "type": "object",
+            "properties": {name: {"type": "string"} for name in self.names},
+            "required": list(self.names),
+            "additionalProperties": False,
+        }
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What a client needs to measure `pqtestbed serve`: each suite's port and root, and no server key."""
 
 import json
-import shutil
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from pqtestbed.certificates.credentials import Credentials
 from pqtestbed.errors import InputError, UnsupportedError
 from pqtestbed.model import Stack, Suite, content_id
 from pqtestbed.servers.base import Endpoint
-from pqtestbed.store.files import hand_to_caller, make_directory, write_atomically
+from pqtestbed.store.outputs import File, Outputs
 from pqtestbed.textfile import read_text
 
 _FORMAT = 1
@@ -38,24 +38,23 @@ def write_bundle(
     directory: Path, served: Mapping[Service, tuple[int, Credentials | str]], page_sizes: Iterable[int]
 ) -> None:
     """Each has its port's distance from the first, and its credentials or why it is not served."""
-    make_directory(directory)
-    entries = {}
+    entries, files = {}, dict[str, File]()
     for service, (offset, outcome) in served.items():
         unsupported = outcome if isinstance(outcome, str) else None
         entries[service.id] = {"label": service.label, "port_offset": offset, "unsupported": unsupported}
         if isinstance(outcome, Credentials):
-            files = _endpoint(directory, service.suite, offset)
-            _copy(outcome.ca, files.ca, 0o644)
-            _copy(outcome.chain, files.chain, 0o644)
-            _copy(outcome.client_chain, files.client_chain, 0o644)
-            _copy(outcome.client_key, files.client_key, 0o600)
+            ours = _endpoint(directory, service.suite, offset)
+            for field in ("ca", "chain", "client_chain", "client_key"):
+                if path := getattr(ours, field):
+                    mode = 0o600 if field == "client_key" else 0o644
+                    files[path.name] = File(getattr(outcome, field).read_bytes(), mode)
     index = {"format": _FORMAT, "page_sizes": sorted(page_sizes), "suites": entries}
     # Last, so that whoever finds the index finds all that it lists.
-    write_atomically(directory / _INDEX, json.dumps(index, indent=2).encode() + b"\n")
+    Outputs(directory, "bundle").replace(files | {_INDEX: File(json.dumps(index, indent=2).encode() + b"\n")})
 
 
 def read_bundle(
-    directory: str | Path, service: Service, page_size: int | None = None, first_port: int = 0
+    directory: os.PathLike[str], service: Service, page_size: int | None = None, first_port: int = 0
 ) -> Endpoint:
     """A suite's port and files. Checks that the page is served."""
     path = Path(directory).absolute() / _INDEX
@@ -95,11 +94,3 @@ def _endpoint(directory: Path, suite: Suite, port: int) -> Endpoint:
         files.get("client-key"),
         suite.server_name,
     )
-
-
-def _copy(source: Path | None, destination: Path | None, mode: int) -> None:
-    if source and destination:
-        destination.unlink(missing_ok=True)
-        destination.touch(mode=mode)
-        shutil.copyfile(source, destination)
-        hand_to_caller(destination)

@@ -1,46 +1,59 @@
 """Gathers what a run directory holds for and against each cell."""
 
-import contextlib
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pqtestbed.model import Cell, Experiment
-from pqtestbed.model.quantities import COUNT, BadValue
-from pqtestbed.store import samples
-from pqtestbed.store.manifest import CellEntry, Check, Manifest
-from pqtestbed.store.pools import StoredPools
+from pqtestbed.pooling.families import rate_of
+from pqtestbed.pooling.pool import Attempts
+from pqtestbed.store.manifest import Check, Manifest
+from pqtestbed.store.pools import pooled
+from pqtestbed.store.reading import Gathered, gather
 from pqtestbed.store.state import Evidence, Standing, cell_state, describe_failure
-
-_DEFAULT_SAMPLES = 500
 
 
 class Checks:
     """A run's checks, by the part that made them and the cell that they cover."""
 
     def __init__(self, manifest: Manifest) -> None:
+        self._entries = manifest["cells"]
         self._by_cell: dict[tuple[str, str], list[Check]] = defaultdict(list)
+        self._on_trust = {part["id"]: set(part.get("taken_on_trust", ())) for part in manifest["parts"]}
         for part in manifest["parts"]:
             # If pooling fails its check, the samples are still good for direct estimates.
             for check in (each for each in part["checks"] if each["kind"] != "pooling"):
-                for cell_id in check["cells"]:
-                    self._by_cell[part["id"], cell_id].append(check)
-        self._checks_first = {part["id"] for part in manifest["parts"] if part.get("checks_first")}
+                for name in check["cells"]:
+                    self._by_cell[part["id"], name].append(check)
 
-    def cover(self, part_id: str, cell_id: str) -> bool:
-        return bool(self._by_cell.get((part_id, cell_id)))
-
-    def objection(self, cell_id: str, cell: Cell, part_ids: Collection[str]) -> str | None:
-        """Why its valid samples from these parts can't count. A check that did not run has not passed."""
-        for part_id in sorted(part_ids):
-            own = self._by_cell.get((part_id, cell_id), [])
+    def objection(self, gathered: Sequence[Gathered]) -> str | None:
+        """Why one cell's valid samples can't count. A check that did not run has not passed."""
+        name, cell = gathered[0].name, gathered[0].cell
+        for part_id in sorted(part_id for each in gathered for part_id in each.parts):
+            own = self._by_cell.get((part_id, name), [])
             if failed := next((check for check in own if not check["passed"]), None):
                 return describe_failure(failed)
-            if part_id in self._checks_first and (
-                missing := _needed(cell) - {check["kind"] for check in own}
-            ):
+            missing = _needed(cell) - {check["kind"] for check in own}
+            if missing and name not in self._on_trust.get(part_id, ()):
                 return f"no {min(missing)} check covers its samples of part {part_id}"
         return None
+
+    def standing(self, gathered: Sequence[Gathered]) -> Standing:
+        """For a reader of the run, who may find less than was stored. It can only lower a state."""
+        entry, count = self._entries[gathered[0].name], sum(each.count for each in gathered)
+        if (objection := self.objection(gathered)) and entry["state"] in ("ok", "incomplete"):
+            return cell_state(gathered[0].cell, Evidence(objection=objection))
+        if entry["state"] == "ok" and count < entry["valid_samples"]:
+            found = f"only {count:,} of its {entry['valid_samples']:,}" if count else "none of its"
+            return Standing(
+                "incomplete", f"{found} samples can be read; restore them, or run the same command again"
+            )
+        return Standing(entry["state"], entry.get("reason", ""))
+
+    def trusted(self, gathered: Mapping[str, Sequence[Gathered]]) -> list[Gathered]:
+        """What a cell stored before it gave up for noise is as good as any other sample."""
+        sound = (own for own in gathered.values() if not any(each.has_mismatch for each in own))
+        return [each for own in sound if not self.objection(own) for each in own]
 
 
 def _needed(cell: Cell) -> set[str]:
@@ -50,80 +63,53 @@ def _needed(cell: Cell) -> set[str]:
         "replay": cell.mode == "replay",
         "load": cell.workload.load_pct > 0,
     }
-    return {kind for kind, does in applies.items() if does}
+    return {kind for kind, does in applies.items() if does and cell.mode != "imported"}
 
 
 class StoredSamples:
-    """A count of the sample files. `damaged` names those that can't be read."""
+    """What the sample files hold of `cells`, by their names. `damaged` names the files that can't be read."""
 
-    def __init__(self, run_dir: Path, manifest: Manifest, cells: Iterable[Cell]) -> None:
+    def __init__(
+        self, run_dir: Path, manifest: Manifest, cells: Mapping[str, Cell], experiment: Experiment
+    ) -> None:
         self.damaged: list[str] = []
-        counts: Counter[tuple[str, str, bool, str]] = Counter()
-        columns = ["cell", "part", "valid", "outcome"]
-        for table in samples.read_tables(run_dir, self.damaged, columns):
-            counts.update(zip(*(column.to_pylist() for column in table.columns), strict=True))
-        self._valid: dict[str, Counter[str]] = defaultdict(Counter)
-        self._mismatched = {cell for cell, _, _, outcome in counts if outcome == "mismatch"}
-        for (cell, part_id, valid, _), count in counts.items():
-            if valid:
-                self._valid[cell][part_id or ""] += count
-        self._checks = Checks(manifest)
-        trusted = (cell for cell in cells if not self._is_spoiled(cell))
-        self.pools = StoredPools(run_dir, manifest, trusted)
+        self._manifest, self._experiment, self._checks = manifest, experiment, Checks(manifest)
+        self._gathered = gather(run_dir, manifest, cells, experiment.statistics, self.damaged)
+        # Of the cells that may be pooled, now or once they have samples.
+        self.attempts: dict[str, Attempts] = {}
+        self.pooling_checks: list[Check] = []
+        # The least among a pooled cell's percentiles.
+        self._effective: dict[str, float] = {}
+        self._not_pooled: dict[str, str] = {}
+        for family in pooled(self._checks.trusted(self._gathered), manifest, experiment.statistics):
+            members, pool = family.members, family.checked.pool
+            self.pooling_checks += family.checks()
+            for each in members:
+                if pool:
+                    weighted = pool.at(rate_of(each.cell))
+                    self._effective[each.name] = min(map(weighted.effective, experiment.percentiles))
+                if pool or sum(member.count > 0 for member in members) < 2:
+                    self.attempts[each.name] = each.attempts()
+                else:
+                    self._not_pooled[each.name] = family.checked.why_not
+        for own in self._gathered.values():
+            for each in own:
+                each.forget_rows()
 
-    def _is_spoiled(self, cell: Cell) -> bool:
-        return cell.id in self._mismatched or bool(
-            self._checks.objection(cell.id, cell, self._valid[cell.id])
-        )
-
-    def evidence(self, cell: Cell, entry: CellEntry | None, experiment: Experiment) -> Evidence:
-        throughput = entry.get("throughput") if entry else None
-        is_added = bool(entry and entry.get("added"))
+    def evidence(self, name: str) -> Evidence:
+        experiment, gathered = self._experiment, self._gathered[name]
+        entry = self._manifest["cells"][name]
+        is_added = entry.get("added", False)
         by_precision = experiment.effective_samples is not None and not is_added
         return Evidence(
             wanted_samples=1 if is_added else experiment.samples or experiment.effective_samples,
             has_budget=experiment.budget_ns is not None and not is_added,
-            valid_samples=self._valid[cell.id].total(),
-            effective_samples=self.pools.effective.get(cell.id) if by_precision else None,
-            not_pooled=self.pools.objections.get(cell.id, "") if by_precision else "",
-            repeats=len(throughput["repeats_per_s"]) if throughput else 0,
-            has_percentiles=entry is not None and "percentiles" in entry,
-            has_mismatch=cell.id in self._mismatched,
-            objection=self._checks.objection(cell.id, cell, self._valid[cell.id]),
-            stop=entry.get("stopped") if entry else None,
+            valid_samples=sum(each.count for each in gathered),
+            effective_samples=self._effective.get(name) if by_precision else None,
+            not_pooled=self._not_pooled.get(name, "") if by_precision else "",
+            repeats=len(entry["throughput"]["repeats_per_s"]) if "throughput" in entry else 0,
+            has_percentiles="percentiles" in entry,
+            has_mismatch=any(each.has_mismatch for each in gathered),
+            objection=self._checks.objection(gathered),
+            stop=entry.get("stopped"),
         )
-
-
-class StatesAsRead:
-    """For a reader of the run, who may find less than was stored. It can only lower a state."""
-
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest, self._checks = manifest, Checks(manifest)
-
-    def of(self, cell_id: str, cell: Cell, valid_samples: int, part_ids: Collection[str]) -> Standing:
-        entry = self._manifest["cells"][cell_id]
-        objection = self._checks.objection(cell_id, cell, part_ids)
-        if objection and entry["state"] in ("ok", "incomplete"):
-            return cell_state(cell, Evidence(objection=objection))
-        if entry["state"] == "ok" and valid_samples < (stored := self._stored_samples(cell_id, entry)):
-            found = f"only {valid_samples:,} of its {stored:,}" if valid_samples else "none of its"
-            return Standing(
-                "incomplete", f"{found} samples can be read; restore them, or run the same command again"
-            )
-        return Standing(entry["state"], entry.get("reason", ""))
-
-    def can_be_pooled(self, cell_id: str, cell: Cell, part_ids: Collection[str]) -> bool:
-        """What a cell stored before it gave up for noise is as good as any other sample."""
-        entry = self._manifest["cells"][cell_id]
-        is_sound = entry["state"] in ("ok", "incomplete") or "stopped" in entry
-        return is_sound and not self._checks.objection(cell_id, cell, part_ids)
-
-    def _stored_samples(self, cell_id: str, entry: CellEntry) -> int:
-        if "valid_samples" in entry or "percentiles" in entry or "throughput" in entry:
-            return entry.get("valid_samples", 0)
-        # The first release kept no count. What its last part measured has the samples last asked for.
-        source, parts = self._manifest["experiment"], self._manifest["parts"]
-        if "budget" not in source and parts and self._checks.cover(parts[-1]["id"], cell_id):
-            with contextlib.suppress(BadValue):
-                return COUNT.parse(str(source.get("samples", _DEFAULT_SAMPLES)))
-        return 1

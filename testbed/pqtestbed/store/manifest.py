@@ -1,18 +1,22 @@
 """The shape of manifest.json, and reading and writing it."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, NotRequired
 
+import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic refuses typing's own before Python 3.12
 
 from pqtestbed.errors import InputError
 from pqtestbed.model import Cell, Estimator, Metric, Statistics
+from pqtestbed.model.user_files import LOCAL_FIELDS
+from pqtestbed.store import migration
 from pqtestbed.store.files import write_atomically
 from pqtestbed.textfile import read_text
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 State = Literal["ok", "incomplete", "invalid", "unsupported"]
@@ -72,6 +76,13 @@ class Stop(TypedDict):
     detail: str
 
 
+class Superseded(TypedDict):
+    """The rows of these parts with that cell's id are not that cell's: it was measured anew after them."""
+
+    cell: str
+    parts: list[str]
+
+
 class CellEntry(TypedDict):
     spec: dict[str, Any]
     # Only state.py sets this and `reason`.
@@ -79,12 +90,15 @@ class CellEntry(TypedDict):
     # Why the state is not "ok", with the remedy.
     reason: NotRequired[str]
     # How many the state rests on, so that a reader can tell if some have gone.
-    valid_samples: NotRequired[int]
+    valid_samples: int
     stopped: NotRequired[Stop]
     # A loss rate that a pooled run samples for the sake of others. It has no figures of its own.
     added: NotRequired[bool]
     # Only an earlier experiment in this folder asked for it.
     earlier: NotRequired[bool]
+    superseded: NotRequired[Superseded]
+    # How many parts there were when it was first asked for.
+    since_part: NotRequired[int]
     # The user's client was asked for another key share.
     hello_retry: NotRequired[bool]
     # A key of the manifest's `recordings`.
@@ -123,8 +137,8 @@ class Part(TypedDict):
     versions: dict[str, str]
     settings: dict[str, Any]
     checks: list[Check]
-    # Whether it stores its checks before the samples that they cover. The first release's came at the end.
-    checks_first: NotRequired[bool]
+    # Cells whose samples count even if no check covers them.
+    taken_on_trust: NotRequired[list[str]]
 
 
 class StoredStatistics(TypedDict):
@@ -141,28 +155,45 @@ class Manifest(TypedDict):
     cells: dict[str, CellEntry]
     recordings: dict[str, Recording]
     parts: list[Part]
-    statistics: NotRequired[StoredStatistics]
+    statistics: StoredStatistics
+    # Digests of the names of those files that commands name and were seen to write.
+    command_outputs: NotRequired[list[str]]
 
 
 _MANIFEST = TypeAdapter(Manifest)
 _CELL = TypeAdapter(Cell)
-_encode = json.JSONEncoder(allow_nan=False).encode
 
 
 def new_manifest(name: str, experiment: dict[str, Any], seed: int) -> Manifest:
     return Manifest(
-        format=FORMAT, name=name, experiment=experiment, seed=seed, cells={}, recordings={}, parts=[]
+        format=FORMAT,
+        name=name,
+        experiment=experiment,
+        seed=seed,
+        cells={},
+        recordings={},
+        parts=[],
+        statistics=stored_statistics(Statistics()),
     )
 
 
-def cells_of(manifest: Manifest) -> list[Cell]:
-    return [_CELL.validate_python(entry["spec"]) for entry in manifest["cells"].values()]
+def spec_of(cell: Cell) -> dict[str, Any]:
+    return asdict(cell, dict_factory=lambda pairs: {k: value for k, value in pairs if k not in LOCAL_FIELDS})
+
+
+def cells_of(manifest: Manifest) -> dict[str, Cell]:
+    """By their names in the manifest. A cell that is no longer asked for may have another id by now."""
+    return {name: _CELL.validate_python(entry["spec"]) for name, entry in manifest["cells"].items()}
+
+
+def stored_statistics(statistics: Statistics) -> StoredStatistics:
+    percentiles, metric, estimator = statistics
+    return StoredStatistics(percentiles=list(percentiles), metric=metric, estimator=estimator)
 
 
 def statistics_of(manifest: Manifest) -> Statistics:
-    if stored := manifest.get("statistics"):
-        return Statistics(tuple(stored["percentiles"]), stored["metric"], stored["estimator"])
-    return Statistics()
+    stored = manifest["statistics"]
+    return Statistics(tuple(stored["percentiles"]), stored["metric"], stored["estimator"])
 
 
 def tolerance_ms_of(manifest: Manifest) -> float:
@@ -182,6 +213,11 @@ def read_manifest(run_dir: Path) -> Manifest:
     if isinstance(raw, dict) and isinstance(raw.get("format"), int) and raw["format"] > FORMAT:
         raise InputError(f"{path}: has format {raw['format']}, from a later pqtestbed; upgrade to open it")
     try:
+        if raw["format"] == 1:
+            migration.from_format_1(raw)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}: damaged: this is not a manifest ({error!r})") from None
+    try:
         manifest = _MANIFEST.validate_python(raw)
         cells_of(manifest)
     except ValidationError as error:
@@ -191,18 +227,5 @@ def read_manifest(run_dir: Path) -> Manifest:
 
 
 def write_manifest(run_dir: Path, manifest: Manifest) -> None:
-    write_atomically(run_dir / MANIFEST, _indented(manifest, levels=4).encode())
-
-
-def _indented(value: object, levels: int, indent: str = "") -> str:
-    """With `indent=`, the json module is ten times slower, which would hold up a sweep at every flush."""
-    if not (levels and value and isinstance(value, dict | list)):
-        return _encode(value)
-    items = (
-        [(f"{_encode(key)}: ", item) for key, item in value.items()]
-        if isinstance(value, dict)
-        else [("", item) for item in value]
-    )
-    lines = ",\n".join(f"{indent} {name}{_indented(item, levels - 1, indent + ' ')}" for name, item in items)
-    opening, closing = "{}" if isinstance(value, dict) else "[]"
-    return f"{opening}\n{lines}\n{indent}{closing}"
+    # The json module is ten times slower with an indent, which would hold up a sweep at every flush.
+    write_atomically(run_dir / MANIFEST, pydantic_core.to_json(manifest, indent=1))

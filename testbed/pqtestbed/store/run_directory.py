@@ -11,36 +11,43 @@ from typing import Any, Self, cast
 
 from pqtestbed.errors import HostError, InputError
 from pqtestbed.model import NS_PER_S, Cell, Experiment
+from pqtestbed.model.source import for_manifest
 from pqtestbed.pooling.families import added_cells, family_id
 from pqtestbed.pooling.pool import Attempts
 from pqtestbed.store import samples
+from pqtestbed.store.editing import CommandOutputs, enter_cells
 from pqtestbed.store.evidence import StoredSamples
-from pqtestbed.store.files import make_directory
+from pqtestbed.store.files import RUN_NAMES, make_directory
 from pqtestbed.store.manifest import (
     MANIFEST,
     CellEntry,
     Part,
     Recording,
-    StoredStatistics,
     cells_of,
     new_manifest,
     read_manifest,
+    stored_statistics,
     write_manifest,
 )
 from pqtestbed.store.resuming import refuse_other_part, refuse_other_settings
 from pqtestbed.store.samples import Folder
 from pqtestbed.store.state import ELSEWHERE, Evidence, describe_failure, is_complete, new_entry
 
-OUR_FILES = (MANIFEST, "samples", "controls", "plots", "tables", "summary.csv", "report.html")
-
 
 class RunDirectory:
     """Receives what the hosts report (sweep.job.Sink). Holds the directory's lock inside a `with` block."""
 
     def __init__(
-        self, run_dir: Path, experiment: Experiment, kernel: str | None, say: Callable[[str], None]
+        self,
+        run_dir: Path,
+        experiment: Experiment,
+        kernel: str | None,
+        say: Callable[[str], None],
+        anew: bool = False,
     ) -> None:
         """`kernel` is that of the host that would measure, if that is known yet."""
+        self._anew, self._command_outputs = anew, CommandOutputs(experiment)
+        self._is_trying = True
         self.run_dir, self._experiment, self._kernel, self._say = run_dir, experiment, kernel, say
         added = added_cells(experiment.cells) if experiment.chooses_rates else []
         self.added = frozenset(cell.id for cell in added)
@@ -79,11 +86,12 @@ class RunDirectory:
         return self.manifest["cells"][cell.id]
 
     def budget_left_ns(self) -> int | None:
-        """Parts that ran side by side count once."""
+        """Parts that ran side by side count once, and those before the youngest cell not at all."""
         if self._experiment.budget_ns is None:
             return None
         spent_s = reached_s = 0.0
-        for part in sorted(self.manifest["parts"], key=lambda part: part["started"]):
+        first = max(self.entry(cell).get("since_part", 0) for cell in self._experiment.cells)
+        for part in sorted(self.manifest["parts"][first:], key=lambda part: part["started"]):
             start_s = datetime.fromisoformat(part["started"]).timestamp()
             end_s = start_s + part["duration_s"]
             if self._has_samples(part):
@@ -99,8 +107,12 @@ class RunDirectory:
     def pooled_attempts(self, cells: Iterable[Cell]) -> dict[Cell, Attempts]:
         """What is stored of the families of those cells whose loss rates the run chooses among."""
         wanted = {family_id(cell) for cell in cells} if self._experiment.chooses_rates else set()
-        stored = self._stored.pools.attempts
-        return {c: stored[c.id] for c in self._known if c.id in stored and family_id(c) in wanted}
+        known = self._known
+        return {
+            known[name]: own
+            for name, own in self._stored.attempts.items()
+            if family_id(known[name]) in wanted
+        }
 
     def unfinished(self) -> list[Cell]:
         """The cells that more measuring could help. A pooled cell brings the rest of its family."""
@@ -131,7 +143,8 @@ class RunDirectory:
         for part in self.manifest["parts"]:
             part["checks"] = [check for check in part["checks"] if check["kind"] != "pooling"]
         for part in self.manifest["parts"][-1:]:
-            part["checks"] += self._stored.pools.checks
+            part["checks"] += self._stored.pooling_checks
+        self._note_command_outputs()
         write_manifest(self.run_dir, self.manifest)
 
     def put_part(self, part: Part) -> None:
@@ -149,6 +162,7 @@ class RunDirectory:
         write_manifest(self.run_dir, self.manifest)
 
     def put_file(self, folder: Folder, part: str, content: bytes) -> None:
+        self._note_command_outputs()
         samples.add_file(self.run_dir, folder, part, content)
 
     def put_recording(self, key: str, recording: Recording) -> None:
@@ -159,13 +173,19 @@ class RunDirectory:
         self._update_state(self._cells[cell])
 
     def recount(self) -> None:
-        self._stored = StoredSamples(self.run_dir, self.manifest, self._known)
+        self._stored = StoredSamples(self.run_dir, self.manifest, self._known, self._experiment)
         for message in set(self._stored.damaged) - self._damaged:
             self._say(message)
         self._damaged = set(self._stored.damaged)
 
+    def _note_command_outputs(self) -> None:
+        """Once, right after the preflight. What changes later could be the user's edit."""
+        if self._is_trying and (written := self._command_outputs.written()):
+            self.manifest["command_outputs"] = sorted({*self.manifest.get("command_outputs", ()), *written})
+        self._is_trying = False
+
     def _evidence(self, cell: Cell) -> Evidence:
-        stored = self._stored.evidence(cell, self.manifest["cells"].get(cell.id), self._experiment)
+        stored = self._stored.evidence(cell.id)
         if cell.id not in self._being_measured:
             return stored
         # So that the manifest is true if the run is killed now.
@@ -180,10 +200,10 @@ class RunDirectory:
         experiment = self._experiment
         if (self.run_dir / MANIFEST).exists():
             self.manifest = read_manifest(self.run_dir)
-        elif taken := [name for name in OUR_FILES if (self.run_dir / name).exists()]:
+        elif taken := [name for name in RUN_NAMES if (self.run_dir / name).exists()]:
             raise InputError(f"{self.run_dir}: holds {taken[0]} but is not a run; {ELSEWHERE}")
         else:
-            self.manifest = new_manifest(experiment.name, experiment.source, secrets.randbits(31))
+            self.manifest = new_manifest(experiment.name, {}, secrets.randbits(31))
         parts, entries = self.manifest["parts"], self.manifest["cells"]
         self._earlier_parts = [
             part for part in parts if self._has_samples(part) or part["backend"] == "imported"
@@ -191,31 +211,18 @@ class RunDirectory:
         refuse_other_settings(self.run_dir, self.manifest, self._earlier_parts, experiment, self._kernel)
         # A run that keeps to its budget leaves a little of it, which is no reason to measure again.
         same_budget = self.manifest["experiment"].get("budget") == experiment.source.get("budget")
+        enter_cells(self.manifest, self._cells, self.added, self._anew)
         self._had_this_budget = {name for name in entries if same_budget and entries[name]["state"] == "ok"}
-        self.manifest["name"], self.manifest["experiment"] = experiment.name, experiment.source
+        self.manifest["name"], self.manifest["experiment"] = experiment.name, for_manifest(experiment.source)
         if experiment.seed is not None:
             self.manifest["seed"] = experiment.seed
-        self.manifest["statistics"] = StoredStatistics(
-            percentiles=list(experiment.percentiles), metric=experiment.metric, estimator=experiment.estimator
-        )
+        self.manifest["statistics"] = stored_statistics(experiment.statistics)
         # With those of earlier experiments, whose samples serve their families too.
-        self._known = list(({cell.id: cell for cell in cells_of(self.manifest)} | self._cells).values())
+        stored = {name: cell for name, cell in cells_of(self.manifest).items() if name == cell.id}
+        self._known = stored | self._cells
         self.recount()
         for cell in self._cells.values():
-            # A rate that was once asked for keeps its figures.
-            if cell.id in self.added and cell.id not in entries:
-                entries[cell.id] = new_entry(cell, Evidence()) | {"added": True}
-            elif cell.id not in self.added and cell.id in entries:
-                entries[cell.id].pop("added", None)
             self._update_state(cell)
-        # Cells that the experiment no longer asks for stay, behind the ones that it does.
-        self.manifest["cells"] = {cell: entries[cell] for cell in (*self._cells, *entries)}
-        for name, entry in entries.items():
-            entry.pop("earlier", None)
-            if name not in self._cells:
-                entry["earlier"] = True
-                # It stands for none of today's users.
-                entry["spec"].get("link", {}).pop("weight_pct", None)
 
     def _has_samples(self, part: Part) -> bool:
         return any((self.run_dir / "samples").glob(f"{part['id']}-*.parquet"))

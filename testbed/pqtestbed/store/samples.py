@@ -106,11 +106,8 @@ def add_file(run_dir: Path, folder: Folder, part: str, content: bytes) -> Path:
     return path
 
 
-def read_tables(
-    run_dir: Path, damaged: list[str], columns: Sequence[str] | None = None, folder: Folder = "samples"
-) -> Iterator[pa.Table]:
+def read_tables(run_dir: Path, damaged: list[str], folder: Folder = "samples") -> Iterator[pa.Table]:
     """Give each file's table. A file that is left out is named in `damaged`, with the cause."""
-    wanted = pa.schema([SCHEMA.field(name) for name in columns or SCHEMA.names])
     # By their content, and by their names as we gave them.
     originals: dict[str, Path] = {}
     # A copy has the longer name, and so comes after its original.
@@ -121,7 +118,7 @@ def read_tables(
                 pa.BufferReader(content), page_checksum_verification=True
             ) as file:
                 stored = {field.name: field.type for field in file.schema_arrow}
-                table = file.read([name for name in wanted.names if name in stored], use_threads=False)
+                table = file.read([name for name in SCHEMA.names if name in stored], use_threads=False)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             damaged.append(f"{path}: damaged, left out: {error}")
             continue
@@ -133,5 +130,5 @@ def read_tables(
             damaged.append(f"{path}: a copy of {original.name}, left out")
             continue
         originals |= dict.fromkeys(marks, path)
-        arrays = [table[f.name] if f.name in stored else pa.nulls(len(table), f.type) for f in wanted]
-        yield pa.Table.from_arrays(arrays, schema=wanted)
+        arrays = [table[f.name] if f.name in stored else pa.nulls(len(table), f.type) for f in SCHEMA]
+        yield pa.Table.from_arrays(arrays, schema=SCHEMA)

@@ -1,10 +1,10 @@
 """A cell's state, from the evidence. Nothing else decides one, and nothing here does any I/O."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pqtestbed.model import Cell
-from pqtestbed.store.manifest import CellEntry, Check, State, Stop
+from pqtestbed.store.manifest import CellEntry, Check, State, Stop, spec_of
 
 ELSEWHERE = "measure into a new folder with --out"
 _NOISE_REMEDY = (
@@ -87,7 +87,7 @@ def describe_failure(check: Check) -> str:
 def new_entry(cell: Cell, evidence: Evidence, earlier: CellEntry | None = None) -> CellEntry:
     """The manifest's entry for a cell, with whatever else an earlier one held."""
     state, reason = cell_state(cell, evidence)
-    entry = CellEntry(spec=asdict(cell), state=state, valid_samples=evidence.valid_samples)
+    entry = CellEntry(spec=spec_of(cell), state=state, valid_samples=evidence.valid_samples)
     entry = (earlier or entry) | entry
     entry.pop("reason", None)
     if reason:

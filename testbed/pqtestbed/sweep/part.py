@@ -77,5 +77,4 @@ def _describe(job: Job, setup: Setup) -> Part:
             **({"patches": toolchain.patches} if toolchain.patches else {}),
         },
         checks=[],
-        checks_first=True,
     )

@@ -6,11 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from pqtestbed.config.portable import PortableExperiment
+from pqtestbed.config.portable import NAME, portable_files
 from pqtestbed.errors import Error
 from pqtestbed.model import NS_PER_S, Cell, Experiment, RequestedBackend
 from pqtestbed.pooling.families import why_direct
 from pqtestbed.progress import Progress
+from pqtestbed.store.editing import as_stored
+from pqtestbed.store.manifest import MANIFEST
+from pqtestbed.store.migration import set_aside_unlisted
+from pqtestbed.store.outputs import Outputs
 from pqtestbed.store.run_directory import RunDirectory
 from pqtestbed.sweep import part
 from pqtestbed.sweep.host import Host
@@ -25,13 +29,23 @@ def run_experiment(
     backend: RequestedBackend = "auto",
     scheduler: str | None = None,
     target_rate_per_s: float = DEFAULT_TARGET_RATE,
+    anew: bool = False,
     host: Host | None = None,
 ) -> bool:
-    """Give whether every cell ended well. The manifest has the reason for any that did not."""
-    host = host or Host()
-    portable = PortableExperiment(experiment)
+    """Give whether every cell ended well. The manifest has the reason for any that did not.
+
+    With `anew`, cells that could have changed unseen, as a command can, are measured from the start.
+    """
+    host, experiment = host or Host(), as_stored(experiment, run_dir)
+    # At once, since the files may be edited while the run goes on.
+    is_own_copy = experiment.file and experiment.file.resolve() == (run_dir / NAME).resolve()
+    copies = None if is_own_copy else portable_files(experiment)
     kernel = None if scheduler else host.kernel
-    with Progress() as progress, RunDirectory(run_dir, experiment, kernel, progress.say) as directory:
+    with Progress() as progress, RunDirectory(run_dir, experiment, kernel, progress.say, anew) as directory:
+        before = _manifest_bytes(run_dir)
+        if copies and before:
+            set_aside_unlisted(run_dir, "experiment")
+        Outputs(run_dir, "experiment").check(copies or {})
 
         def make_job(cells: Sequence[Cell], number: int = 0) -> Job:
             directory.begin_measuring(cells)
@@ -63,7 +77,12 @@ def run_experiment(
 
         def conclude() -> None:
             directory.end_measuring()
-            portable.save(directory.manifest["seed"], run_dir, progress.say)
+            if copies:
+                Outputs(run_dir, "experiment").replace(copies)
+            if before and before != _manifest_bytes(run_dir):
+                # It is of the run as it was.
+                set_aside_unlisted(run_dir, "report")
+                Outputs(run_dir, "report").replace({})
 
         cells = directory.unfinished()
         _announce(cells, experiment, directory, progress)
@@ -85,6 +104,10 @@ def run_experiment(
         return all(directory.entry(cell)["state"] == "ok" for cell in experiment.cells)
 
 
+def _manifest_bytes(run_dir: Path) -> bytes:
+    return (run_dir / MANIFEST).read_bytes() if (run_dir / MANIFEST).exists() else b""
+
+
 def _announce(
     cells: Sequence[Cell], experiment: Experiment, directory: RunDirectory, progress: Progress
 ) -> None:
@@ -103,3 +126,8 @@ def _announce(
     if directory.manifest["parts"]:
         short = sum(cell.id not in directory.added for cell in cells)
         progress.say(f"resuming {directory.run_dir}: {short:,} of {len(experiment.cells):,} cells need more")
+    if kept := sum(c.has_hidden_inputs and directory.entry(c)["valid_samples"] > 0 for c in experiment.cells):
+        progress.say(
+            f"note: {kept:,} cells keep their samples of a program or server that is not ours; "
+            "if that has changed, --anew measures them from the start"
+        )

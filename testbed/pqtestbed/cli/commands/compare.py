@@ -57,10 +57,12 @@ def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed.analysis.report.answer import answer
     from pqtestbed.analysis.stats.gate import Limit
     from pqtestbed.headroom import measure_headroom
+    from pqtestbed.store.editing import as_stored
 
     with tempfile.TemporaryDirectory(prefix="pqtestbed-") as scratch:
         out = arguments.out or Path(scratch) / "run"
-        api.run(source, out=out, backend=arguments.backend, report=bool(arguments.out))
+        api.run(source, out=out, backend=arguments.backend, report=bool(arguments.out), anew=bool(limit))
+        asked = as_stored(asked, out)
         found = answer(out, suites, {cell.id for cell in asked.cells})
     usable = {result.cell.id for result in found.results if result.state != "unsupported"}
     rooms = measure_headroom(asked, [cell for cell in asked.cells if cell.id in usable], arguments.backend)

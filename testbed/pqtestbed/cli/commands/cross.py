@@ -16,14 +16,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed.cli.commands.primitives import canonical_name
-    from pqtestbed.store.files import write_atomically
+    from pqtestbed.store.outputs import File, Outputs
     from pqtestbed.toolchain.cross import build_for_arm
 
     directory: Path = arguments.directory
     if directory.exists() and not directory.is_dir():
         raise InputError(f"{directory} is not a directory")
-    for place, file in build_for_arm([canonical_name(name) for name in arguments.names]).items():
-        write_atomically(directory / place, file.read_bytes())
-        (directory / place).chmod(0o755)
+    built = build_for_arm([canonical_name(name) for name in arguments.names])
+    Outputs(directory, "cross").replace(
+        {str(place): File(built[place].read_bytes(), 0o755) for place in built}
+    )
     print(directory)
     return 0

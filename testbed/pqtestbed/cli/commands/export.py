@@ -42,22 +42,22 @@ def execute(arguments: argparse.Namespace) -> int:
             raise InputError("pq-tls-benchmark's format is many files; name a directory with --out")
         from pqtestbed.legacy import export_raw
 
-        export_raw(arguments.run, arguments.out)
+        export_raw(arguments.run, arguments.out, arguments.earlier)
         return 0
 
-    from pqtestbed.analysis.data.export import frame_csv, samples_csv
-    from pqtestbed.analysis.data.reading import announce
+    from pqtestbed.analysis.report.export import frame_csv, samples_csv
     from pqtestbed.analysis.stats.population import population_frame
     from pqtestbed.analysis.stats.stored_run import StoredRun
     from pqtestbed.analysis.stats.summary import summarise
+    from pqtestbed.analysis.wording import announce
 
-    run = StoredRun(arguments.run, arguments.metric, arguments.estimator)
+    run = StoredRun(arguments.run, arguments.metric, arguments.estimator, arguments.earlier)
     damaged: list[str] = []
     if arguments.what != "samples":
         frame_of = summarise if arguments.what == "summary" else population_frame
         chunks: Iterable[bytes] = [frame_csv(frame_of(run.results))]
     else:
-        chunks = samples_csv(run.path, run.manifest, damaged)
+        chunks = samples_csv(run, damaged)
     if arguments.out is None:
         sys.stdout.buffer.writelines(chunks)
     else:
@@ -67,13 +67,13 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _write(path: Path, chunks: Iterable[bytes]) -> None:
-    from pqtestbed.store.files import hand_to_caller, make_directory
+    from pqtestbed.store.outputs import File, Outputs
 
     if path.is_dir():
         raise InputError(f"{path}: is a directory; --out takes the name of a file")
-    make_directory(path.parent)
-    new = not path.exists()
-    with path.open("wb") as file:
-        if new:
-            hand_to_caller(path)
-        file.writelines(chunks)
+    if path.is_char_device() or path.is_fifo() or path == Path("/dev/stdout"):
+        with path.open("ab") as stream:
+            stream.writelines(chunks)
+    else:
+        path = path.resolve() if path.is_symlink() else path
+        Outputs(path.parent, f"export-{path.name[:200]}").replace({path.name: File(chunks)})

@@ -100,10 +100,11 @@ def _measure(names: list[str], duration_ms: int, providers: list[str]) -> "Timin
 
 def _save(timings: "Timings", directory: Path, *, with_json: bool) -> None:
     from pqtestbed.clients.primitives.chart import draw_chart
-    from pqtestbed.store.files import write_atomically
+    from pqtestbed.store.outputs import Outputs
 
+    charts = {f"primitives.{suffix}": draw_chart(timings, suffix) for suffix in ("png", "svg")}
+    Outputs(directory, "chart").check(charts)
     if with_json:
-        write_atomically(directory / "primitives.json", timings.to_json().encode())
-    for image_format in ("png", "svg"):
-        write_atomically(directory / f"primitives.{image_format}", draw_chart(timings, image_format))
+        Outputs(directory, "timings").replace({"primitives.json": timings.to_json().encode()})
+    Outputs(directory, "chart").replace(charts)
     print(f"chart: {directory / 'primitives.png'}", file=sys.stderr)

@@ -59,7 +59,9 @@ def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed.analysis.wording import printable
 
     limit, where = gate.limit_of(arguments.fail_over, "report"), parse.settings("--where", arguments.where)
-    runs = [StoredRun(path, arguments.metric, arguments.estimator) for path in arguments.runs]
+    runs = [
+        StoredRun(path, arguments.metric, arguments.estimator, arguments.earlier) for path in arguments.runs
+    ]
     out = arguments.out or (runs[0].path if len(runs) == 1 else runs[0].path / "comparison")
     if (out / "manifest.json").exists() and [run.path.resolve() for run in runs] != [out.resolve()]:
         raise InputError(f"{out}: is a run, whose own report this would replace; choose another --out")

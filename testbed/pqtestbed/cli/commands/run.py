@@ -28,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     gate.add_fail_over(parser, than="the first suite's")
     parser.add_argument(
+        "--anew", action="store_true", help="measure commands and targets from the start, as a gate does"
+    )
+    parser.add_argument(
         "--no-report", action="store_true", help="store samples only; `report` draws them later"
     )
     parser.add_argument(
@@ -71,6 +74,7 @@ def execute(arguments: argparse.Namespace) -> int:
         backend=arguments.backend,
         scheduler=arguments.scheduler,
         target_rate_per_s=arguments.target_rate,
+        anew=arguments.anew or bool(limit),
     )
     if arguments.pcap:
         from pqtestbed.capture import capture_suites

@@ -4,16 +4,18 @@ import csv
 import io
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
+from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.model import shown_columns
-from pqtestbed.store.manifest import Manifest, cells_of
+from pqtestbed.store.reading import groups_of
 from pqtestbed.store.samples import SCHEMA, read_tables
 
 # A spreadsheet runs a field that starts with one of these as a formula.
@@ -21,32 +23,40 @@ _FORMULA_STARTS = "=+-@\t\r"
 _BATCH_ROWS = 50_000
 
 
-def sample_tables(run_dir: Path, manifest: Manifest, damaged: list[str]) -> Iterator[pa.Table]:
-    """Give every attempt, in batches. The first batch is empty, so there is always a schema."""
-    cells = cells_of(manifest)
-    shown = shown_columns(cells)
+def sample_tables(run: StoredRun, damaged: list[str]) -> Iterator[pa.Table]:
+    """Give every attempt of its `cells`, in batches. The first is empty, so there is always a schema."""
+    entries = run.manifest["cells"]
+    shown = shown_columns(list(run.cells.values()))
+    rows: list[dict[str, Any]] = [
+        cell.columns() | {"cell": name, "earlier": "earlier" in entries[name]}
+        for name, cell in run.cells.items()
+    ]
+    if any(row["earlier"] for row in rows):
+        shown.append("earlier")
     names = [*shown, *[name for name in SCHEMA.names if name not in shown]]
-    rows: list[dict[str, Any]] = [cell.columns() for cell in cells]
     added = {name: pa.array([row[name] for row in rows]) for name in shown if name not in SCHEMA.names}
-    ids = pa.array(list(manifest["cells"]), pa.string())
-    states = [entry["state"] for entry in manifest["cells"].values()]
-    trusted = pa.array([state in ("ok", "incomplete") for state in states], pa.bool_())
+    added["cell"] = pa.array(list(run.cells), pa.string())
+    trusted = pa.array([entries[name]["state"] in ("ok", "incomplete") for name in run.cells], pa.bool_())
+    numbers = {name: number for number, name in enumerate(run.cells)}
 
-    def widen(table: pa.Table) -> pa.Table:
-        positions = pc.index_in(table["cell"], value_set=ids)
+    def widen(table: pa.Table, positions: NDArray[np.intp]) -> pa.Table:
         columns: dict[str, Any] = {name: table[name] for name in SCHEMA.names}
         columns |= {name: values.take(positions) for name, values in added.items()}
         columns["valid"] = pc.and_(table["valid"], trusted.take(positions)).fill_null(False)
         return pa.table({name: columns[name] for name in names})
 
-    yield widen(SCHEMA.empty_table())
-    for table in read_tables(run_dir, damaged):
+    yield widen(SCHEMA.empty_table(), np.empty(0, np.intp))
+    for table in filter(len, read_tables(run.path, damaged)):
+        positions = np.empty(len(table), np.intp)
+        for name, _, _, own in groups_of(table, run.manifest):
+            positions[own] = numbers.get(name, -1)
+        table, positions = table.filter(positions >= 0), positions[positions >= 0]
         for start in range(0, len(table), _BATCH_ROWS):
-            yield widen(table.slice(start, _BATCH_ROWS))
+            yield widen(table.slice(start, _BATCH_ROWS), positions[start : start + _BATCH_ROWS])
 
 
-def samples_csv(run_dir: Path, manifest: Manifest, damaged: list[str]) -> Iterator[bytes]:
-    tables = sample_tables(run_dir, manifest, damaged)
+def samples_csv(run: StoredRun, damaged: list[str]) -> Iterator[bytes]:
+    tables = sample_tables(run, damaged)
     yield (",".join(next(tables).column_names) + "\n").encode()
     for table in tables:
         defused = pa.table([_defuse_column(column) for column in table.columns], names=table.column_names)

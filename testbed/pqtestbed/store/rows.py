@@ -1,4 +1,4 @@
-"""How stored rows become a cell's times and loss draws. The states and the analysis must agree on that."""
+"""How stored rows become a cell's times and loss draws."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,22 +10,31 @@ from numpy.typing import NDArray
 from pqtestbed.model import Cell
 from pqtestbed.pooling.pool import DRAW_COLUMNS, UNCOUNTED, Floats
 
-# Columns as numbers, with NaN for null. `ok` and `late` are 1 or 0.
+# Columns as numbers, with NaN for null. `ok`, `late`, `mismatch` and `valid` are 1 or 0.
 Rows = Mapping[str, Floats]
 
-COLUMNS = ("outcome", "tcp_ms", "handshake_ms", "first_byte_ms", "total_ms", "unfinished_ms", *DRAW_COLUMNS)
 # What was reached before such an end was reached in good order.
 _LATE_ENDS = ("timeout", "truncated", "unfinished")
 
 
 def rows_of(table: pa.Table) -> dict[str, Floats]:
     """Of all its columns that hold numbers."""
-    outcomes = np.array(table["outcome"].to_pylist(), dtype=object)
-    rows = {"ok": outcomes == "ok", "late": np.isin(outcomes, _LATE_ENDS)}
-    numeric = (field.name for field in table.schema if field.type in (pa.int64(), pa.float64()))
-    return {name: flags.astype(np.float64) for name, flags in rows.items()} | {
-        name: _floats(table[name].cast(pa.float64(), safe=False).combine_chunks()) for name in numeric
-    }
+    numeric = [field.name for field in table.schema if field.type in (pa.int64(), pa.float64())]
+    (batch,) = table.select(numeric).combine_chunks().to_batches()
+    # As a tensor, because Arrow's other ways to NumPy import pandas.
+    rows = dict(zip(numeric, batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T, strict=True))
+    outcomes, places = distinct(table, "outcome")
+    for name, own in (("ok", ("ok",)), ("late", _LATE_ENDS), ("mismatch", ("mismatch",))):
+        rows[name] = np.array([outcome in own for outcome in outcomes], float)[places]
+    flags, places = distinct(table, "valid")
+    rows["valid"] = np.array([flag is True for flag in flags], float)[places]
+    return rows
+
+
+def distinct(table: pa.Table, column: str) -> tuple[list[Any], NDArray[Any]]:
+    """The column's values, and each row's place among them."""
+    encoded = table[column].combine_chunks().dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
 
 
 def times_of(cell: Cell, column: str, rows: Rows) -> Floats:
@@ -57,13 +66,3 @@ def draws_of(rows: Rows) -> NDArray[np.int32]:
 
 def _tcp_ms(cell: Cell, rows: Rows) -> Floats:
     return np.zeros_like(rows["tcp_ms"]) if cell.is_quic else rows["tcp_ms"]
-
-
-def _floats(array: Any) -> Floats:
-    # From its buffers, because Arrow's own conversion imports pandas.
-    validity, values = array.buffers()
-    floats = np.frombuffer(values or b"", np.float64, len(array), 8 * array.offset)
-    if validity is None:
-        return floats
-    known = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-    return np.where(known[array.offset :][: len(array)], floats, np.nan)

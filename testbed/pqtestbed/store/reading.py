@@ -1,24 +1,20 @@
 """Gathering each cell's times from the sample files, one file at a time and in little memory."""
 
-import sys
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pqtestbed.analysis.wording import printable
 from pqtestbed.model import Cell, Statistics
 from pqtestbed.pooling.families import why_direct
-from pqtestbed.pooling.pool import DRAW_COLUMNS
-from pqtestbed.store.manifest import Part
+from pqtestbed.pooling.pool import DRAW_COLUMNS, Attempts
+from pqtestbed.store.manifest import Manifest
+from pqtestbed.store.rows import Rows, distinct, draws_of, rows_of, times_of, unfinished_of
 from pqtestbed.store.samples import read_tables
-from pqtestbed.store.times import Rows, draws_of, rows_of, times_of, unfinished_of
 
 Times = NDArray[np.float64]
 
@@ -32,18 +28,24 @@ _NUMBERS_PER_PART = 1 << 32
 class Gathered:
     """One cell's valid attempts on one back end, in the order in which they were stored."""
 
-    def __init__(self, cell: Cell, statistics: Statistics) -> None:
-        self.cell, self.disturbed, self.failed, self.unfinished = cell, 0, 0, 0
+    def __init__(self, name: str, cell: Cell, backend: str | None, statistics: Statistics) -> None:
+        """`name` is the cell's in the manifest."""
+        self.name, self.cell, self.backend = name, cell, backend
+        self.count = self.disturbed = self.failed = self.unfinished = 0
+        self.has_mismatch = False
         self.parts: set[str] = set()
         self.column = cell.time_column(statistics.metric)
-        others = [*["first_byte_ms"] * cell.has_first_byte, *[cell.rtt_column] * bool(cell.target)]
-        self._times = {name: array("d") for name in (self.column, *others)}
+        self._times = {self.column: array("d")}
+        if cell.has_first_byte:
+            self._times["first_byte_ms"] = array("d")
+        if cell.target:
+            self._times[cell.rtt_column] = array("d")
         # By column, then by position: how long each unfinished attempt had taken.
         self._unfinished_ms: dict[str, dict[int, float]] = defaultdict(dict)
         self._shared: dict[str, array[float]] = defaultdict(lambda: array("d"))
         self._draws = array("i") if statistics.estimator == "pooled" and not why_direct(cell) else None
-        # Sizes take few values, so tallies keep their memory flat.
-        self._tallies: dict[str, Counter[float]] = defaultdict(Counter)
+        # Sizes take few values, so counts keep their memory flat.
+        self._sizes: dict[str, Counter[float]] = defaultdict(Counter)
 
     @property
     def columns(self) -> list[str]:
@@ -60,8 +62,9 @@ class Gathered:
         ages[list(known)] = list(known.values())
         return ages
 
-    def draws(self) -> NDArray[np.int32]:
-        return np.frombuffer(self._draws or b"", np.int32).reshape(-1, len(DRAW_COLUMNS))
+    def attempts(self, column: str | None = None) -> Attempts:
+        draws = np.frombuffer(self._draws or b"", np.int32).reshape(-1, len(DRAW_COLUMNS))
+        return Attempts(self.times(column or self.column), draws)
 
     def shared(self) -> dict[str, Times]:
         """Each attempt's `recording` or else `started_s`, and its `lane` if that matters."""
@@ -69,15 +72,16 @@ class Gathered:
 
     def median_count(self, column: str) -> float | None:
         """Over the attempts that succeeded."""
-        tally, seen = self._tallies[column], 0
-        for value in sorted(tally):
-            seen += tally[value]
-            if 2 * seen >= tally.total():
+        counts, seen = self._sizes[column], 0
+        for value in sorted(counts):
+            seen += counts[value]
+            if 2 * seen >= counts.total():
                 return value
         return None
 
     def add(self, rows: Rows) -> None:
         cell = self.cell
+        self.count += len(rows["ok"])
         for column, kept in self._times.items():
             times, ages = times_of(cell, column, rows), unfinished_of(cell, column, rows)
             cut = np.flatnonzero(~np.isnan(ages))
@@ -88,7 +92,7 @@ class Gathered:
             if column == self.column:
                 self.unfinished += len(cut)
                 self.failed += int(np.isinf(times).sum()) - len(cut)
-        # Rows of the first release have no lane, and keep the intervals of independent samples.
+        # What a row shares with others is known only if it has its lane.
         started = np.where(np.isnan(rows["lane"]), np.nan, rows["started_s"])
         shared = {"recording": rows["recording"]} if cell.mode == "replay" else {"started_s": started}
         for name, values in (shared | ({"lane": rows["lane"]} if cell.is_coupled else {})).items():
@@ -97,7 +101,7 @@ class Gathered:
             self._draws.frombytes(draws_of(rows).tobytes())
         for name in COUNTS:
             values = rows[name][rows["ok"] > 0]
-            self._tallies[name].update(values[~np.isnan(values)].tolist())
+            self._sizes[name].update(values[~np.isnan(values)].tolist())
 
     def forget_rows(self) -> None:
         """Once its distributions are made, only the counts are needed."""
@@ -106,31 +110,24 @@ class Gathered:
 
 
 def gather(
-    run_dir: Path,
-    parts: Sequence[Part],
-    cells: Mapping[str, Cell],
-    statistics: Statistics,
-    damaged: list[str],
-) -> dict[str, dict[str | None, Gathered]]:
-    """Give the attempts by cell id, then by back end."""
+    run_dir: Path, manifest: Manifest, cells: Mapping[str, Cell], statistics: Statistics, damaged: list[str]
+) -> dict[str, list[Gathered]]:
+    """By the names of `cells` in the manifest: the attempts on each back end. No list is empty."""
     found: dict[str, dict[str | None, Gathered]] = {name: {} for name in cells}
-    strays, first_numbers = 0, {part["id"]: at * _NUMBERS_PER_PART for at, part in enumerate(parts)}
+    parts, strays = manifest["parts"], 0
+    first_numbers = {part["id"]: at * _NUMBERS_PER_PART for at, part in enumerate(parts)}
     # Whole files are read, so that damage to any column leaves the file out here as it does in an export.
     for table in _joined(read_tables(run_dir, damaged)):
         numbers = rows_of(table)
-        valid = pc.equal(table["valid"], pa.scalar(True)).fill_null(False).to_numpy()
-        keys = table.select(["cell", "backend", "part"]).to_pandas(
-            strings_to_categorical=True, use_threads=False
-        )
-        groups: dict[Any, Any] = keys.groupby(list(keys), dropna=False, observed=True).indices
-        for (name, backend, part_id), rows in groups.items():
+        for name, backend, part_id, rows in groups_of(table, manifest):
             if name not in cells:
-                strays += len(rows)
+                strays += 0 if name in manifest["cells"] else len(rows)
                 continue
             if backend not in found[name]:
-                found[name][backend] = Gathered(cells[name], statistics)
-            kept, gathered = rows[valid[rows]], found[name][backend]
+                found[name][backend] = Gathered(name, cells[name], backend, statistics)
+            kept, gathered = rows[numbers["valid"][rows] > 0], found[name][backend]
             gathered.disturbed += len(rows) - len(kept)
+            gathered.has_mismatch |= bool(numbers["mismatch"][rows].any())
             if len(kept):
                 own = {column: values[kept] for column, values in numbers.items()}
                 gathered.add(
@@ -139,21 +136,36 @@ def gather(
                 gathered.parts.add(str(part_id))
     if strays:
         damaged.append(f"{run_dir}: {strays} samples belong to no cell of the manifest, and are left out")
-    return found
+    last_backend = parts[-1]["backend"] if parts else None
+    return {
+        name: list(backends.values()) or [Gathered(name, cells[name], last_backend, statistics)]
+        for name, backends in found.items()
+    }
+
+
+def groups_of(table: pa.Table, manifest: Manifest) -> Iterator[tuple[str, str, str, NDArray[np.intp]]]:
+    """The positions of its rows, by their cell's name in the manifest, their back end and their part."""
+    renamed = {
+        (entry["superseded"]["cell"], part_id): name
+        for name, entry in manifest["cells"].items()
+        if "superseded" in entry
+        for part_id in entry["superseded"]["parts"]
+    }
+    values, places = zip(*(distinct(table, name) for name in ("cell", "backend", "part")), strict=True)
+    keys = np.asarray(np.ravel_multi_index(places, tuple(map(len, values))))
+    order = keys.argsort(kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        cell_id, backend, part_id = (each[at[rows[0]]] for each, at in zip(values, places, strict=True))
+        yield renamed.get((cell_id, part_id), cell_id), backend, part_id, rows
 
 
 def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """A file has a few rows of every cell, and each cell of each table takes time however few."""
     waiting: list[pa.Table] = []
-    for table in tables:
+    for table in filter(len, tables):
         waiting.append(table)
         if sum(map(len, waiting)) >= _JOINED_ROWS:
             yield pa.concat_tables(waiting)
             waiting = []
     if waiting:
         yield pa.concat_tables(waiting)
-
-
-def announce(damaged: list[str]) -> None:
-    for message in damaged:
-        print(printable(message), file=sys.stderr)

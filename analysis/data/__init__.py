@@ -1,1 +1,0 @@
-"""A run's samples, read from its files."""
