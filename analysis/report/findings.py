@@ -55,7 +55,7 @@ def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:
             "With both commands, a key exchange and a chain are what they were given. "
             "The first is checked only where the wire shows TLS over TCP, and the second is not."
         )
-    found += retries(results)
+    found += remarks(results)
     for reason, cells_alike in Counter(result.why_direct for result in results if result.why_direct).items():
         found.append(
             f"Estimated directly, not pooled: {wording.count(cells_alike, 'cell')}, because {reason}."
@@ -69,11 +69,8 @@ def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:
     return [wording.printable(line) for line in found]
 
 
-def retries(results: Sequence[Result]) -> list[str]:
-    return [
-        f"With {kex}, client.command offers another key share first. The retry costs it a round trip."
-        for kex in dict.fromkeys(r.cell.suite.kex for r in results if r.entry.get("hello_retry"))
-    ]
+def remarks(results: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(remark for result in results for remark in result.entry.get("remarks", ())))
 
 
 def findings(results: Sequence[Result], wanted: Sequence[float]) -> list[Finding]:

@@ -40,7 +40,7 @@ def print_summary(run_dir: Path) -> None:
         print(tables.overview(shown, names, intervals=False, sizes=only_suites).text())
         if len(shown) < len(timed):
             print(f"These are {len(shown)} of {len(timed):,} cells.")
-        print(*map(wording.printable, findings.retries(timed)), "", sep="\n")
+        print(*map(wording.printable, findings.remarks(timed)), "", sep="\n")
     if everyone:
         print(
             users.overview(everyone[:_CLOSING_ROWS], results[0].statistics.percentiles, False).text(),

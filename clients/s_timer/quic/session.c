@@ -342,7 +342,9 @@ enum outcome session_outcome(struct session *session) {
     enum outcome reached = progress(session);
     enum outcome outcome = reached == PENDING || session->failure == MISMATCH ? session->failure : reached;
     if (outcome == OK) {
-        sample->detail[0] = '\0';
+        if (session->failure != PENDING) {
+            sample->detail[0] = '\0';
+        }
         flights_describe(&session->flights, sample);
         if (session->purpose == TO_GET_TICKET) {
             handshake_keep_ticket(&session->crypto.tls);

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from pqtestbed.certificates import site_chain
+from pqtestbed.clients.primitives.timings import read_timings
 from pqtestbed.model import content_id, limits
 from pqtestbed.model.user_files import UserFile
 from pqtestbed.model.values import Location
@@ -11,14 +13,9 @@ from pqtestbed.textfile import read_text
 
 def parsed(kind: Location, path: Path) -> bytes | None:
     """The file written anew from what we read in it. None if it is for another program to read."""
-    # Not at the top: few experiments need these libraries.
     if kind.holds == "certificates":
-        from pqtestbed.certificates import site_chain
-
         return site_chain.to_pem(site_chain.read_certificates(path))
     if kind.holds == "timings":
-        from pqtestbed.clients.primitives.timings import read_timings
-
         return read_timings(path).to_json().encode()
     return None
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from pqtestbed.config.axes import Entry, Point
+from pqtestbed.config.site_chains import with_site_chain
 from pqtestbed.model import Suite
 from pqtestbed.model.suite import MTC_PROOFS
 
@@ -44,9 +45,6 @@ def _resolved(point: Point, entry: Entry) -> Point:
         if point.get(key) and point.get(other):
             raise entry.error(key, f"contradicts {other}: {why}. Make each an entry of a list")
     if "certificate" in point or "like" in point:
-        # Not at the top: few experiments need the X.509 library.
-        from pqtestbed.config.site_chains import with_site_chain
-
         return with_site_chain(point, entry)
     return point
 

@@ -99,8 +99,8 @@ class CellEntry(TypedDict):
     superseded: NotRequired[Superseded]
     # How many parts there were when it was first asked for.
     since_part: NotRequired[int]
-    # The user's client was asked for another key share.
-    hello_retry: NotRequired[bool]
+    # Sentences on what its first connections showed, which its figures alone would not.
+    remarks: NotRequired[list[str]]
     # A key of the manifest's `recordings`.
     recording: NotRequired[str]
     # The factors by which replay scaled each side's compute time.

@@ -43,6 +43,10 @@ def from_format_1(manifest: _Json) -> None:
     for name, entry in manifest["cells"].items():
         _upgrade_spec(entry["spec"])
         entry.setdefault("valid_samples", _valid_samples(name, entry, manifest))
+        if entry.pop("hello_retry", False):
+            entry["remarks"] = [
+                f"With {entry['spec']['suite']['kex']}, a retry costs the client a round trip."
+            ]
     for part in manifest["parts"]:
         if not part.pop("checks_first", False):
             part["taken_on_trust"] = list(manifest["cells"])

@@ -86,9 +86,11 @@ def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dic
             if testbed.is_held_up(exchange, trials[exchange]):
                 trials[exchange].is_held_up = True
                 break
-    for cell in (each for each in cells if each.client.command):
-        if any(sample.hello_retry for sample, _, _ in trials[cell.exchange].used):
-            log.sink.update_cell(cell.id, {"hello_retry": True})
+    remarks = {cell.id: _remarks(cell, trials[cell.exchange]) for cell in cells}
+    for cell_id in filter(remarks.get, remarks):
+        log.sink.update_cell(cell_id, {"remarks": remarks[cell_id]})
+    for remark in dict.fromkeys(remark for own in remarks.values() for remark in own):
+        log.say(remark)
     for cell in cells:
         for trial in (trials[exchange] for exchange in _exchanges(cell)):
             if trial.stop:
@@ -103,6 +105,19 @@ def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dic
             covered = [cell.id for cell in replayed if exchange in _exchanges(cell)]
             log.add_checks([{**trial.check, "cells": covered}])
     return working
+
+
+def _remarks(cell: Cell, trial: Trial) -> list[str]:
+    suite, samples, found = cell.suite, [sample for sample, _, _ in trial.used], []
+    if any(sample.hello_retry for sample in samples) and not suite.hello_retry:
+        found.append(
+            f"With {suite.kex}, client.command offers another key share first. The retry costs it a round trip."
+        )
+    if any("saves nothing" in sample.detail for sample in samples):
+        found.append(
+            f"Compression with {suite.compression} saves nothing on {suite.label}: its chain does not shrink."
+        )
+    return found
 
 
 def _announce_serial(cells: Sequence[Cell], log: PartLog) -> None:

@@ -77,7 +77,8 @@ def test_all_cells_of_a_run_have_the_libssl_that_compresses_and_only_some_use_it
 def test_a_cell_whose_chain_does_not_shrink_is_ok(measure, protocol):
     tls = {"sig": "mldsa44 > mldsa44 > mldsa44", "scts": 2, "compression": "zstd"}
     run = measure(tls=tls, protocol=protocol, samples=5)
-    assert list(run.run.summary().state) == ["ok"]
+    (entry,) = run.run.manifest["cells"].values()
+    assert entry["state"] == "ok" and "zstd saves nothing" in entry["remarks"][0]
 
 
 def test_a_root_that_is_sent_costs_its_round_trip(measure, tmp_path):

@@ -14,6 +14,7 @@ from pqtestbed.sweep.calibration import time_alone
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import TestbedPlan
+from pqtestbed.sweep.plan.guessed_cost import guess_cost
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.controls import Calibration
 from pqtestbed.sweep.scheduling.lane_pool import LanePool, TargetPool
@@ -29,8 +30,8 @@ _CONTROL_SCRIPTS = Scripts("w64 r64 h", f"r64 c{5 * NS_PER_MS} w64")
 _CONTROL_CELL = Cell(suite=Suite("none", ("none",), name="loopback"), mode="replay", timeout_ns=NS_PER_S)
 # Slots in which to place starts: enough for a window's controls in about a second.
 _FEWEST_SLOTS_PER_S = 75
-# A larger page outlasts the first congestion window, and may fill the path.
-_SMALL_PAGE_BYTES = 10_240
+# More outlasts the first congestion window, and may fill the path.
+_FEW_BYTES = 15_000
 
 
 def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | None) -> None:
@@ -78,9 +79,9 @@ def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | Non
 def _ready_cells(
     job: Job, testbeds: Mapping[Stack, Testbed], addresses: Mapping[str, str], log: PartLog
 ) -> list[ReadyCell]:
-    # Large pages would slow each other on the way to this machine, from whichever hosts they come.
-    has_large_pages = any((cell.workload.page_bytes or 0) > _SMALL_PAGE_BYTES for cell in job.cells)
-    busy: set[str] | None = set() if has_large_pages else None
+    # Large flights would slow each other on the way to this machine, from whichever hosts they come.
+    costs = (guess_cost(cell.exchange) for cell in job.cells)
+    busy: set[str] | None = set() if any(c.bytes_up + c.bytes_down > _FEW_BYTES for c in costs) else None
     # Names of one address share its rate.
     pools = {
         each: TargetPool(each, round(NS_PER_S / job.target_rate_per_s), busy) for each in addresses.values()
