@@ -111,7 +111,8 @@ def _remarks(cell: Cell, trial: Trial) -> list[str]:
     suite, samples, found = cell.suite, [sample for sample, _, _ in trial.used], []
     if any(sample.hello_retry for sample in samples) and not suite.hello_retry:
         found.append(
-            f"With {suite.kex}, client.command offers another key share first. The retry costs it a round trip."
+            f"With {suite.kex}, client.command offers another key share first. "
+            "The retry costs it a round trip."
         )
     if any("saves nothing" in sample.detail for sample in samples):
         found.append(
