@@ -62,10 +62,10 @@ class _Train:
     def longest_ns(self) -> int:
         """With room for a link that is too slow."""
         sending_ns = 8 * NS_PER_S * self.count * self.probe_bytes // self.asked_bps
-        return self.direction.delay_ns + self.lane.link.jitter_ns + 2 * sending_ns + ROUND_SLACK_NS
+        return self.direction.delay_ns + 2 * sending_ns + ROUND_SLACK_NS
 
     def read(self) -> None:
-        # Jitter and reordering spread the head of a train. Its tail has waited for the rate.
+        # The head of a train leaves as it was sent. Its tail has waited for the rate.
         tail = sorted(self.arrivals_ns)[(len(self.arrivals_ns) - 1) // 2 :]
         self.arrivals_ns = []
         if len(tail) < 2:
@@ -153,8 +153,10 @@ def check_rates(
 def _transfers(cell: Traffic, trains: dict[tuple[Link, Direction], _Train]) -> list[_Transfer]:
     """Lanes of one Link are built alike, so cells share their trains."""
     lane, found = cell.lanes[0], []
+    # These tear gaps in a train, which would pass for a slow rate. The rate's trial speaks for such a link.
+    has_gaps = lane.link.jitter_ns or lane.link.reorder_pct or lane.link.corrupt_pct
     for direction, size_bytes in zip(directions(lane.link), (cell.bytes_up, cell.bytes_down), strict=True):
-        if direction.rate_bps:
+        if direction.rate_bps and not has_gaps:
             trains.setdefault((lane.link, direction), _Train(lane, direction, direction.rate_bps))
         found.append(_Transfer(lane, direction, size_bytes, trains.get((lane.link, direction))))
     return found
@@ -204,7 +206,7 @@ def _judge(both: Sequence[_Transfer], tolerance_ns: int) -> Check:
     subject = f"rate: {describe(both[0].lane.link)}"
     # Only a link that loses packets may leave a train untimed.
     untimed = [t for t in both if t.train and not t.train.reading_bps]
-    silent = any(not (t.direction.loss or t.lane.link.corrupt_pct) for t in untimed)
+    silent = any(not t.direction.loss for t in untimed)
     if silent:
         detail += ", though the link loses none: stop other work and run again"
     passed = error_ns <= limit_ns and not silent
@@ -214,10 +216,12 @@ def _judge(both: Sequence[_Transfer], tolerance_ns: int) -> Check:
 def _remark(transfer: _Transfer) -> str:
     asked_bps, reached_bps = transfer.asked_bps, transfer.reached_bps
     if reached_bps != asked_bps:
-        asked = f"not {rate_text(asked_bps)}" if transfer.train else "where no rate is set"
+        asked = f"not {rate_text(asked_bps)}" if transfer.direction.rate_bps else "where no rate is set"
         return f"reached {rate_text(reached_bps)}, {asked}"
-    if transfer.train is None:
+    if transfer.direction.rate_bps is None:
         return f"no rate is set, for {transfer.size_bytes:,} B"
+    if transfer.train is None:
+        return f"{rate_text(asked_bps)} is timed on a spare lane"
     if transfer.train.reading_bps is None:
         return "too few probes got through to time"
     return f"kept to {rate_text(asked_bps)}"

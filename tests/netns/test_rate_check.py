@@ -41,6 +41,8 @@ def test_true_links_pass_whatever_else_they_do(toolchain):
         at(MBIT, 40, jitter_ns=15 * MS),
         at(MBIT, queue_packets=1),
         at(MBIT, 20, reorder_pct=20, duplicate_pct=20, corrupt_pct=5),
+        at(5 * MBIT, 200, reorder_pct=80),
+        at(5 * MBIT, corrupt_pct=60),
         at(20 * MBIT, loss_unit="aggregate"),
         lossy(20, rtt_ns=30 * MS, rate_down_bps=2 * MBIT),
         Link(rtt_ns=200 * MS),

@@ -52,6 +52,20 @@ def test_a_program_cannot_choose_another_congestion_control(toolchain):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
 
 
+def test_a_congestion_control_chosen_before_connecting_gives_way(toolchain):
+    with (
+        network(toolchain, FAST) as net,
+        listening(net) as listener,
+        net.client.open_socket(socket.AF_INET, socket.SOCK_STREAM) as client,
+    ):
+        for end in (listener, client):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+        client.connect((FIRST_SERVER_ADDRESS, listener.getsockname()[1]))
+        with listener.accept()[0] as server:
+            for end in (client, server):
+                assert end.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).startswith(b"cubic")
+
+
 def test_the_receive_window_of_a_lane_is_not_cut_by_anothers_mtu(toolchain):
     paths = [(Link(rtt_ns=2 * MS, mtu=mtu), Tcp(initrwnd=7)) for mtu in (576, 9000)]
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 10):
