@@ -54,6 +54,7 @@ def test_a_long_line_is_cut_at_a_word():
         ("wrong password swordfish", "wrong password [hidden]"),
         ("got second line of a key", "got [hidden]"),
         ("sh: 1: hunter2: not found", "sh: 1: [hidden]: not found"),
+        ("p@s!w0 has no valid certification path", "[hidden] has no valid certification path"),
         ("Failed to connect: 1 is true", "Failed to connect: 1 is true"),
         ("can't open '{folder}/a.py'", "can't open '.../a.py'"),
         ("no file in {folder}", "no file in ..."),
@@ -64,7 +65,9 @@ def test_a_long_line_is_cut_at_a_word():
 def test_values_commands_and_folders_are_taken_out(tmp_path, monkeypatch, wrote, stored):
     (folder := tmp_path / "Ann Smith's work").mkdir()
     monkeypatch.chdir(folder)
-    cell = load_experiment({"client": {"command": "hunter2 -connect it"}}).cells[0]
+    cell = load_experiment(
+        {"client": {"command": "hunter2 -connect it -u 'me:p@s!w0' ca-certificates.crt"}}
+    ).cells[0]
     names = {"folder": folder, "cache": cache.root()}
     environment = {"A": SECRET, "B": "db://me:swordfish@here", "C": "one\nsecond line of a key", "D": "true"}
     monkeypatch.setattr(os, "environ", environment)

@@ -21,6 +21,7 @@ _HIDDEN = "[hidden]"
 _SHORTEST_WORD, _SHORTEST_PIECE = 6, 8
 _WORD = re.compile(r"[^\W_]+")
 _TOKEN = re.compile(r"[\w+=-]+")
+_UNQUOTED = re.compile(r"[^\s\0'\"=:;]+")
 # The words in which programs name a cause. They give nothing away.
 _ORDINARY = re.compile(
     r"[A-Za-z]+(Error|Exception)|(?i:certificates?|client|closed|command|connect(ion)?|directory|errors?"
@@ -67,8 +68,11 @@ def _without_pieces(text: str, sources: Collection[str]) -> str:
     """Hide each token that has a word of a source in it, or a piece of one: output may be cut anywhere."""
     whole = "\0".join(sources)
     starts = range(len(text) - _SHORTEST_PIECE + 1)
-    pieces = {piece for at in starts if (piece := text[at : at + _SHORTEST_PIECE]) in whole}
-    words = {*_WORD.findall(whole), *_TOKEN.findall(whole), *whole.split()}
+    # So that a path with "certificates" in it does not hide "certification".
+    unusual = _WORD.sub(lambda word: "\0" if _ORDINARY.fullmatch(word[0]) else word[0], whole)
+    pieces = {text[at : at + _SHORTEST_PIECE] for at in starts}
+    pieces = {piece for piece in pieces if piece in (unusual if piece.isalpha() else whole)}
+    words = {word for pattern in (_WORD, _TOKEN, _UNQUOTED) for word in pattern.findall(whole)}
     pieces |= {word for word in words if len(word) >= _SHORTEST_WORD and word in text}
     pieces |= {source[:_SHORTEST_WORD] for source in sources if len(source) >= _SHORTEST_WORD}
     shared = {
