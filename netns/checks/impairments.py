@@ -64,15 +64,18 @@ def _measure_burst(bench: Bench) -> Verdict:
 
 
 def _rates_alone(link: Link, _: Tcp) -> LanePath | None:
+    """With jumbo probes, since a rate shows only in a train that is sent faster than it."""
     if not (link.rate_up_bps or link.rate_down_bps):
         return None
-    return Link(rtt_ns=SHORT_RTT_NS, rate_up_bps=link.rate_up_bps, rate_down_bps=link.rate_down_bps), Tcp()
+    return Link(
+        rtt_ns=SHORT_RTT_NS, rate_up_bps=link.rate_up_bps, rate_down_bps=link.rate_down_bps, mtu=_JUMBO_MTU
+    ), Tcp()
 
 
 def _measure_rate(bench: Bench) -> Verdict:
     """Compares a train with what the rate would make of it. A direction without one must hold up nothing."""
     rate_bps = bench.direction.rate_bps
-    count, size = train_of(bench.direction, bench.lane.link)
+    count, size = train_of(bench.direction, _JUMBO_MTU)
     each_ns = 8 * NS_PER_S * size / rate_bps if rate_bps else 0
     probes = bench.probe([size] * count, queued_ns=count * each_ns)
     late_ns, left_ns = [], 0.0

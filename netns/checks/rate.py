@@ -36,12 +36,12 @@ class Traffic(NamedTuple):
     bytes_down: int
 
 
-def train_of(direction: Direction, link: Link) -> tuple[int, int]:
+def train_of(direction: Direction, largest_bytes: int) -> tuple[int, int]:
     """How many probes, of what size, keep the direction's rate busy for long enough to be timed."""
     fitting_bytes = (direction.rate_bps or math.inf) * _TRAIN_NS / (8 * NS_PER_S)
     count = max(fitting_bytes / SMALLEST_PROBE_BYTES, _SHORTEST_TRAIN)
     count = int(min(count, _LONGEST_TRAIN, direction.limit or _LONGEST_TRAIN))
-    return count, int(min(max(fitting_bytes / count, SMALLEST_PROBE_BYTES), _LARGEST_PROBE_BYTES, link.mtu))
+    return count, int(min(max(fitting_bytes / count, SMALLEST_PROBE_BYTES), largest_bytes))
 
 
 @dataclass(eq=False)
@@ -56,7 +56,7 @@ class _Train:
     is_right: bool = False
 
     def __post_init__(self) -> None:
-        self.count, self.probe_bytes = train_of(self.direction, self.lane.link)
+        self.count, self.probe_bytes = train_of(self.direction, min(self.lane.link.mtu, _LARGEST_PROBE_BYTES))
 
     @property
     def longest_ns(self) -> int:
