@@ -1,5 +1,8 @@
 """Each of our changes to other people's sources does something that fails without it."""
 
+import itertools
+import math
+
 import pytest
 from support import ROOT
 from support.quic import Relay, cell_of, connect
@@ -9,9 +12,12 @@ from pqtestbed.toolchain import cmake, patches, quic
 from pqtestbed.toolchain.openssl import find_stack
 
 TWIN = {"like": str(ROOT / "experiments/typical-chain.pem"), "sig": "mldsa44", "compression": "zlib"}
+NO_FIRST_TIMEOUT = {"initial_rtt": "5s"}
 SCHEMES = {
     "mysig": {"kind": "sig", "public_key": 32, "signature": 60_000, "sign": 0, "verify": 0},
     "mykem": {"kind": "kex", "public_key": 30_000, "ciphertext": 32}
+    | {"keygen": 0, "encapsulate": 0, "decapsulate": 0},
+    "longreply": {"kind": "kex", "public_key": 32, "ciphertext": 20_000}
     | {"keygen": 0, "encapsulate": 0, "decapsulate": 0},
 }
 
@@ -28,19 +34,65 @@ def after_silence(heard, change, **experiment):
     return relay
 
 
+def losing_servers(place, rtt_s, heard=math.inf):
+    """Of the server's full datagrams, it loses the one at `place`. Of the client's, `heard` get through."""
+
+    def drops(each):
+        return each.number >= heard if each.is_upwards else relay.full()[place : place + 1] == [each]
+
+    relay = Relay(rtt_s, drops)
+    return relay
+
+
 def resends_server_hello(change):
-    return survives_loss_of("server", 1, cell_of(tls={"padding": "60kB"}), change)
+    """The server never stands still until its timeout, which takes three round trips."""
+    relay = losing_servers(0, 0.2)
+    sample = connect(cell_of(tls={"padding": "20kB"}, quic={"retry": True}), relay=relay, change=change)
+    waits_s = [later.at_s - each.at_s for each, later in itertools.pairwise(relay.full())]
+    return sample.outcome == "ok" and max(waits_s) < 2 * relay.rtt_s
+
+
+def probes_with_data(change):
+    """The end of the ServerHello is lost, and so is all that the client says after its hello."""
+    relay, cell = losing_servers(1, 0.02, heard=2), cell_of(quic={"initial_rtt": "50ms"})
+    return connect(cell, relay=relay, timeout_s=3, change=change).outcome == "ok"
+
+
+def answers_probes(change):
+    """A ServerHello outgrows the window, and the client's acknowledgements of that window are lost."""
+
+    def drops(each):
+        return each.is_upwards and each.number >= 2 and each.at_s < relay.sent_by("client")[2].at_s + 0.04
+
+    relay = Relay(0.05, drops)
+    cell = cell_of(schemes=SCHEMES, tls={"kex": "longreply"}, quic={"retry": True} | NO_FIRST_TIMEOUT)
+    return connect(cell, relay=relay, timeout_s=3, change=change).outcome == "ok"
+
+
+def repeats_hello(change):
+    cell = cell_of(tls={"kex": "X25519", "padding": "2kB"}, quic=NO_FIRST_TIMEOUT)
+    return connect(cell, relay=losing_servers(0, 0.02), timeout_s=3, change=change).outcome == "ok"
+
+
+def keeps_early_packets(change):
+    """The server has to repeat little more than the one that was lost."""
+    relay, cell = (
+        losing_servers(0, 0.05),
+        cell_of(tls={"padding": "30kB"}, quic={"initcwnd": 40, "retry": True}),
+    )
+    sample = connect(cell, relay=relay, change=change)
+    return sample.outcome == "ok" and sum(each.size for each in relay.full()) < 1.5 * sample.bytes_received
 
 
 def sets_servers_window(change):
     relay = after_silence(4, change, tls={"padding": "10kB"}, quic={"initcwnd": 4, "retry": True})
-    return sum(each.size > 1000 for each in relay.sent_by("server")) == 4
+    return len(relay.full()) == 4
 
 
 def sets_servers_rtt(change):
     relay = after_silence(4, change, tls={"padding": "20kB"}, quic={"initial_rtt": "20ms", "retry": True})
-    # The last of its flight is large, and a probe is small.
-    return relay.sent_by("server")[-1].size < 100
+    # Its window lets 11 out, and each timeout two more.
+    return len(relay.full()) > 11
 
 
 def takes_large_client_flights(change):
@@ -79,6 +131,8 @@ def waits_for_compute(change):
 
 CHECKS = {
     "nginx-resend-server-hello": resends_server_hello,
+    "nginx-probe-with-data": probes_with_data,
+    "nginx-answer-probes": answers_probes,
     "nginx-initial-window": sets_servers_window,
     "nginx-initial-rtt": sets_servers_rtt,
     "nginx-large-flights": takes_large_client_flights,
@@ -87,6 +141,8 @@ CHECKS = {
     "ngtcp2-large-flights": takes_large_server_flights,
     "ngtcp2-plain-hello": sends_a_plain_hello,
     "ngtcp2-wait-for-compute": waits_for_compute,
+    "ngtcp2-repeat-hello": repeats_hello,
+    "ngtcp2-keep-early-packets": keeps_early_packets,
     "libssl-compress-every-certificate": compresses,
 }
 
@@ -113,10 +169,11 @@ def own_build(tmp_path_factory):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", [name for name in CHECKS if not name.startswith("libssl")])
 def test_it_fails_without_the_patch(own_build, tmp_path, name):
-    """Only its last file is undone. Those before it may declare what our own code uses."""
+    """Only its last hunk is undone. Those before it may declare what our own code uses."""
     (prefix, trees), project = own_build, name.partition("-")[0]
     whole, last = (ROOT / f"native/patches/{name}.patch").read_text(), tmp_path / "last.patch"
-    last.write_text(whole[whole.rindex("\n--- ") :])
+    heading, *hunks = whole[whole.rindex("\n--- ") :].split("\n@@ ")
+    last.write_text(f"{heading}\n@@ {hunks[-1]}")
     patches.apply(last, trees[project], "--reverse")
     try:
         cmake.build(prefix / "work/build", what=f"all but {name}")
