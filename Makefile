@@ -20,7 +20,7 @@ else
 HAND_BACK := true
 endif
 
-.PHONY: sweep test test-all smoke-vm bench lint lock test-tools
+.PHONY: sweep test test-all smoke-vm bench lint lock generated test-tools
 .DELETE_ON_ERROR:
 
 sweep: .venv/installed
@@ -58,6 +58,11 @@ lint: .venv/installed-dev
 lock: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --no-cache --native-tls --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate --output-file $(LOCK) $(ARGS) pyproject.toml
+
+# After a change to a key or a rule.
+generated: .venv/installed
+	$(BIN)/pqtestbed new --schema >experiments/schema.json
+	$(BIN)/python docs/combinations.py >docs/reference/combinations.md
 
 test-tools: .venv/installed-dev
 	@sh tests/packages.sh

@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING
 
 from pqtestbed.model import ColumnValue
 from pqtestbed.model.cell import COLUMNS
+from pqtestbed.model.transports import TRANSPORTS
 from pqtestbed.store.manifest import Throughput
 
 if TYPE_CHECKING:
     from pqtestbed.analysis.stats.intervals import Estimate
 
 OVER_TIMEOUT = "over the timeout"
+ON_STEP = "on a retransmission step"
 NOTHING = "–"
 WIDENED = "This run did not store which recordings or lanes its samples shared, so intervals are widened"
 
 # The titles of the columns that analysis adds to a cell's own. Their values speak for themselves.
 _ADDED_COLUMNS = {"label": "suite", "backend": "back end", "run": "run", "earlier": "earlier"}
-_PROTOCOL_NAMES = {"tls": "TCP", "quic": "QUIC"}
 _END_NAMES = {"client_name": "client", "server_name": "server"}
 
 
@@ -59,7 +60,7 @@ def value_text(value: ColumnValue) -> str:
 def entry(column: str, value: ColumnValue) -> str:
     """A value in a table, under its column's heading."""
     if column == "protocol":
-        return _PROTOCOL_NAMES.get(str(value), str(value))
+        return TRANSPORTS[str(value)].label
     return NOTHING if _does_not_apply(column, value) else value_text(value)
 
 
@@ -134,9 +135,19 @@ def change(estimate: "Estimate", unit: str = "") -> str:
     if math.isnan(estimate.value):
         return NOTHING
     if math.isinf(estimate.value):
-        return f"{'baseline ' * (estimate.value < 0)}{OVER_TIMEOUT} ({interval(estimate, unit, signed=True)})"
+        return f"{over_timeout(estimate.value)} ({interval(estimate, unit, signed=True)})"
     value = f"{number(estimate.value, signed=True)} {unit}".rstrip()
     return f"{value} ({interval(estimate, signed=True)})"
+
+
+def over_timeout(difference: float) -> str:
+    """Of an infinite one."""
+    return f"baseline {OVER_TIMEOUT}" if difference < 0 else OVER_TIMEOUT
+
+
+def at_most(items: list[str], most: int, rest: str) -> list[str]:
+    """`rest` takes the number of those that are left out."""
+    return items if len(items) <= most else [*items[:most], rest.format(len(items) - most)]
 
 
 def capacity(found: Throughput) -> str:

@@ -23,17 +23,20 @@ add_executable(
   s_timer/tls/merkle.c
   s_timer/tls/server_hello.c
   s_timer/tls/suite.c)
-target_include_directories(s_timer PRIVATE s_timer ../netns)
+target_include_directories(s_timer PRIVATE s_timer . ../netns)
 target_compile_definitions(s_timer PRIVATE _GNU_SOURCE)
 target_link_libraries(s_timer PRIVATE pqtestbed_provider lwe OpenSSL::SSL OpenSSL::Crypto pthread ${CMAKE_DL_LIBS})
 # For the drivers that are built later, as a module: s_timer/quic.
 set_target_properties(s_timer PROPERTIES ENABLE_EXPORTS ON)
 
+add_executable(pqtestbed-supervise supervise/main.c supervise/job.c)
+target_compile_definitions(pqtestbed-supervise PRIVATE _GNU_SOURCE)
+
 add_library(flight_recorder MODULE flight_recorder.c)
 target_compile_definitions(flight_recorder PRIVATE _GNU_SOURCE)
 set_target_properties(flight_recorder PROPERTIES PREFIX "" C_VISIBILITY_PRESET default)
 
-install(TARGETS s_timer RUNTIME DESTINATION bin)
+install(TARGETS s_timer pqtestbed-supervise RUNTIME DESTINATION bin)
 install(TARGETS flight_recorder LIBRARY DESTINATION lib)
 
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/primitives/CMakeLists.txt")

@@ -32,11 +32,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from pqtestbed import process
 from pqtestbed.clients.base import Attempt, Client, Closed, Sample, Settings, SettingsError
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.clients.output import quote
 from pqtestbed.errors import HostError, InputError
+from pqtestbed.system import process
 
 _PIPE_BYTES = 1 << 20
 _SAMPLE_TYPES: dict[str, type] = {

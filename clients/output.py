@@ -5,7 +5,7 @@ import textwrap
 
 # All that follows this in a message is a user's program speaking. sweep/storable.py goes by it.
 QUOTE = "it wrote: "
-# As in netns/supervise/report.h.
+# As in clients/supervise/report.h.
 TAIL_BYTES = 32768
 _LONGEST_LINE = 300
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")

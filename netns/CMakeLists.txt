@@ -4,6 +4,4 @@ add_executable(pqtestbed-link link/main.c link/frame.c link/port.c link/queue.c 
 target_include_directories(pqtestbed-link PRIVATE ../clients/s_timer)
 target_link_libraries(pqtestbed-link PRIVATE m)
 add_executable(pqtestbed-tally tally/main.c tally/ledger.c tally/sources.c tally/stamps.c tally/tap.c)
-add_executable(pqtestbed-supervise supervise/main.c supervise/job.c)
-target_compile_definitions(pqtestbed-supervise PRIVATE _GNU_SOURCE)
-install(TARGETS pqtestbed-enter pqtestbed-link pqtestbed-supervise pqtestbed-tally RUNTIME DESTINATION bin)
+install(TARGETS pqtestbed-enter pqtestbed-link pqtestbed-tally RUNTIME DESTINATION bin)

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pqtestbed import process
 from pqtestbed.errors import HostError
 from pqtestbed.netns.lanes import Lane
+from pqtestbed.system import process
 
 _KEEP, _CLAIM, _TOTAL = range(3)
 _MOST_ITEMS = 1024

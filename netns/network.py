@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from pqtestbed import process
 from pqtestbed.errors import HostError
 from pqtestbed.model import Backend, Link, Tcp
 from pqtestbed.netns.checks import loss, mtu, proofs, rate, rtt, sums, tcp, top_speed, trials
@@ -17,6 +16,7 @@ from pqtestbed.netns.namespaces.netlink import Netlink
 from pqtestbed.netns.namespaces.wiring import Wiring
 from pqtestbed.netns.shapers.choice import SHAPERS, choose_backend
 from pqtestbed.store.manifest import Check
+from pqtestbed.system import process
 from pqtestbed.toolchain import Toolchain
 
 _NAMESPACES = ("client", "server", "middle")

@@ -89,7 +89,9 @@ def ranking(everyone: Sequence[Result], wanted: Sequence[float], frame: Frame) -
     measures = [
         Measure(f"{wording.percentile_name(q)} (ms)", partial(Result.percentile, q=q)) for q in wanted
     ]
-    note = "Ranked by the geometric mean of these percentiles. " * (len(wanted) > 1) + "With 95 % intervals"
+    note = "With 95 % intervals"
+    if len(wanted) > 1:
+        note = f"Ranked by the geometric mean of these percentiles. {note}"
     return draw(view, f"{view.time_name}, for all users", measures, note)
 
 
@@ -224,8 +226,10 @@ def _marks(measure: Measure, result: Result) -> list[str]:
         # An imported cell lacks some percentiles, and that is no fault.
         return [] if result.valid and not result.attempts else ["no valid figure"]
     if math.isinf(value):
-        return [wording.OVER_TIMEOUT if value > 0 else f"baseline {wording.OVER_TIMEOUT}"]
-    return ["incomplete"] if not result.valid else ["on a retransmission step"] * measure.on_step(result)
+        return [wording.over_timeout(value)]
+    if not result.valid:
+        return ["incomplete"]
+    return [wording.ON_STEP] if measure.on_step(result) else []
 
 
 def _flagged(

@@ -14,9 +14,8 @@ from pqtestbed.analysis.figures.style import COLOURS, GREY
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import amplification_cost
 from pqtestbed.analysis.stats.results import Result
+from pqtestbed.flights import model_of
 from pqtestbed.model import Workload
-from pqtestbed.protocols import protocol_of
-from pqtestbed.protocols.base import on_long_link
 
 _COLUMNS = (
     *axes.SUITE_COLUMNS,
@@ -45,7 +44,9 @@ class _Ladder(NamedTuple):
 
 
 def one_for_each_suite(results: Sequence[Result]) -> list[Result]:
-    recorded = [result for result in results if result.recording and result.has_figures]
+    recorded = [
+        result for result in results if model_of(result.cell, result.recording) and result.has_figures
+    ]
     return [group[0] for group in axes.grouped(recorded, _COLUMNS).values()]
 
 
@@ -83,25 +84,25 @@ def flights(results: Sequence[Result], frame: Frame) -> Figure:
 
 
 def _ladder(result: Result) -> _Ladder:
-    cell, recording = replace(on_long_link(result.cell), workload=Workload()), result.recording
-    assert recording
-    protocol = protocol_of(cell)
-    lines = [f"model: {wording.count(protocol.round_trips(cell, recording), 'round trip')}"]
-    if round_trips := protocol.amplification_round_trips(cell, recording):
+    whole = model_of(replace(result.cell, workload=Workload()), result.recording)
+    assert whole
+    model = whole.on_long_link()
+    lines = [f"model: {wording.count(model.round_trips(), 'round trip')}"]
+    if round_trips := model.amplification_round_trips():
         lines.append(amplification_cost(round_trips).replace(" costs", "\ncosts"))
-    if protocol.window_binds(cell, recording):
+    if model.window_binds():
         lines.append("the receive window binds: a larger\ninitcwnd changes nothing")
 
     def rungs() -> Iterator[_Rung]:
-        for sender, number, packets, note in protocol.bursts(cell, recording):
+        for sender, number, packets, note in model.bursts():
             is_upwards, count = sender == "client", wording.count(packets, "packet")
             if number is None:
-                yield _Rung(is_upwards, note + f", {count}" * (packets > 1), packets, has_data=False)
+                yield _Rung(is_upwards, f"{note}, {count}" if packets > 1 else note, packets, has_data=False)
             elif note:
                 yield _Rung(not is_upwards, f"waits: {note.replace(' of slow start', '')}", has_data=False)
                 yield _Rung(is_upwards, f"{count} more", packets)
             else:
-                flight = recording["flights"][number]
+                flight = model.recording["flights"][number]
                 size, compute = (
                     f"{flight['bytes']:,} B",
                     f"{wording.number(flight['compute_ms'])} ms of compute",

@@ -76,7 +76,7 @@ def pages(
     workloads = axes.grouped(results, ["workload"])
     for (workload,), group in workloads.items():
         view = _view_of(group, choices)
-        prefix = f"{workload}-" if len(workloads) > 1 and workload != "throughput" else ""
+        prefix = f"{workload}-" if len(workloads) > 1 and group[0].has_times else ""
         for kind, drawings in _drawings(view, comparison, choices.percentiles, cut):
             found += _numbered(kind, prefix + kind, drawings)
     if suites := flights.one_for_each_suite(results):
@@ -101,7 +101,7 @@ def of_answer(results: Sequence[Result], subject: Result, q: float, choices: Cho
     if frame.title is True:
         # Its subtitle says which panel it is.
         view = replace(view, layout=replace(view.layout, panels=()))
-    if subject.cell.workload.is_throughput:
+    if not subject.has_times:
         draw = partial(
             throughput.load_curves, next(p for p in view.with_x_as_panels().panels() if subject in p.results)
         )
@@ -127,7 +127,7 @@ def _drawings(
 
     lines = len(COLOURS) if view.layout.x else 40
     sampled = any(result.valid and result.attempts for result in view.results)
-    if view.results[0].cell.workload.is_throughput:
+    if not view.results[0].has_times:
         yield (
             "throughput",
             [partial(throughput.load_curves, part) for part in parts(view, 4, len(COLOURS))],
@@ -148,7 +148,7 @@ def _drawings(
                 for part in parts(view.only(others), 8, lines)
             ],
         )
-        emulated = [result for result in others if result.cell.target is None]
+        emulated = [result for result in others if result.is_on_grid]
         if emulated and (loss := heatmap.loss_axis(emulated)):
             maps = list(axes.grouped(emulated, heatmap.other_axes(emulated, loss)).values())
             shares = [list(itertools.chain(*share)) for share in in_rows(maps, 4 if cut else len(maps))]

@@ -65,7 +65,7 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
             found = pairs[result].difference(q)
             if found.shown:
                 classes[row, column] = np.searchsorted(_CLASS_EDGES_PCT, found.pct.value)
-            text = _text(found) + "*" * pairs[result].on_step(q)
+            text = _text(found) + ("*" if pairs[result].on_step(q) else "")
             ink = "white" if classes[row, column] in (0, 7, 8) else "black" if found.shown else GREY
             panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size="small")
         _paint(panel, classes)

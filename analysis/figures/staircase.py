@@ -14,7 +14,7 @@ from pqtestbed.analysis.figures.scales import fit_axis
 from pqtestbed.analysis.figures.style import GREY
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.stats.results import Result
-from pqtestbed.analysis.stats.steps import Step
+from pqtestbed.analysis.stats.steps import SizeStep
 
 _SHADE = "#F0E2C8"
 # Where a name may go, in lines above its point, until it is clear of the others.
@@ -22,9 +22,9 @@ _LINES_ABOVE = [sign * 1.5 * count for count in range(1, 12) for sign in (1, -1)
 _Point = tuple[str, float, float]
 
 
-def staircase(view: View, steps: Sequence[Step]) -> Figure:
+def staircase(view: View, steps: Sequence[SizeStep]) -> Figure:
     swept = view.only([result for line in view.lines() if not _is_point(line) for result in line.results])
-    legend: Legend = [*swept.legend(), *[("a step", Patch(color=_SHADE))] * bool(steps)]
+    legend: Legend = [*swept.legend(), ("a step", Patch(color=_SHADE))] if steps else swept.legend()
     canvas = Canvas(
         view.frame,
         view.heading(f"{view.time_name}{view.against()}: the steps", "Medians, with 95 % intervals"),
@@ -48,7 +48,7 @@ def _is_point(line: View) -> bool:
     return len(line.positions()) == 1
 
 
-def _draw(panel: Axes, view: View, steps: Sequence[Step]) -> list[_Point]:
+def _draw(panel: Axes, view: View, steps: Sequence[SizeStep]) -> list[_Point]:
     """Gives the points that are still to be named."""
 
     def size(result: Result) -> float:

@@ -15,6 +15,7 @@ from pqtestbed.analysis.figures.style import Style, line_style
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.axes import Key, Layout
 from pqtestbed.analysis.stats.results import Result
+from pqtestbed.model.cell import MODES
 
 _TIMES = {
     "handshake_ms": "Handshake time",
@@ -41,7 +42,7 @@ class View:
     @property
     def time_name(self) -> str:
         first = self.results[0]
-        if first.cell.workload.is_throughput:
+        if not first.has_times:
             return "Latency at the knee"
         is_bare = first.time_column == "total_ms" and not first.cell.has_first_byte
         return _TIMES["handshake_ms" if is_bare else first.time_column]
@@ -75,8 +76,9 @@ class View:
         return self.styles[axes.key_of(self.results[0], self.layout.lines)]
 
     def heading(self, title: str, note: str = "") -> Heading:
-        if {result.cell.mode for result in self.results} == {"replay"}:
-            title += " (replay)"
+        mode, *others = {result.cell.mode for result in self.results}
+        if MODES[mode].caveat and not others:
+            title += f" ({mode})"
         # A suite's label says so, and so do the shared settings. Lines by `kex` or `sig` would not.
         modelled = axes.values_of(self.results, "modelled")
         if len(modelled) > 1 and "label" not in (self.layout.x, *self.layout.lines, *self.layout.panels):
@@ -90,12 +92,10 @@ class View:
         return f"{note_on_intervals}. {wording.WIDENED}" if widened else note_on_intervals
 
     def against(self) -> str:
-        x = self.layout.x
-        return (
-            f" against {wording.title(x)}{' size' * (x.endswith('_bytes') and x != 'padding_bytes')}"
-            if x
-            else ""
-        )
+        if not (x := self.layout.x):
+            return ""
+        is_size = x.endswith("_bytes") and x != "padding_bytes"
+        return f" against {wording.title(x)}{' size' if is_size else ''}"
 
     def legend(self) -> Legend:
         return [(line.line_name(), Line2D([], [], **line.line_style()._asdict())) for line in self.lines()]

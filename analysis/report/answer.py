@@ -144,12 +144,11 @@ class Answer:
         conditions = wording.settings(
             ours.columns, [name for name in names if name not in ("cell", "kex", "sig")]
         )
-        against = theirs.cell.suite.label + " (measured separately)" * (
-            ours.cell.suite.label == theirs.cell.suite.label
-        )
-        conditions += "; to the server's first byte, which waits for the client's certificate" * bool(
-            pair.column
-        )
+        against = theirs.cell.suite.label
+        if ours.cell.suite.label == against:
+            against += " (measured separately)"
+        if pair.column:
+            conditions += "; to the server's first byte, which waits for the client's certificate"
         lines = [wording.printable(f"{ours.cell.suite.label} against {against}"), f"  {conditions}"]
         for q in self.percentiles:
             found = pair.difference(q)
@@ -163,14 +162,14 @@ class Answer:
                 line += f"{found.verdict} ({wording.interval(found.ms, 'ms', signed=True)})"
             else:
                 line += f"{wording.change(found.ms, 'ms')}, {wording.change(found.pct, '%')}"
-            lines.append(line + ", on a retransmission step" * pair.on_step(q))
+            lines.append(f"{line}, {wording.ON_STEP}" if pair.on_step(q) else line)
         attempts = " and ".join(f"{side.attempts:,} ({side.failed:,} failed)" for side in (theirs, ours))
         lines.append(f"  95 % intervals, from {attempts} attempts")
         if ours.estimator == "pooled":
             lines[-1] += (
                 f", pooled with other loss rates: worth {theirs.effective_n:,} and {ours.effective_n:,}"
             )
-        return lines + [f"  {wording.WIDENED}"] * (ours.has_margin or theirs.has_margin)
+        return [*lines, f"  {wording.WIDENED}"] if ours.has_margin or theirs.has_margin else lines
 
     def _split_lines(self, found: Split) -> list[str]:
         rows = [
@@ -186,10 +185,9 @@ class Answer:
             f"{theirs.packets_down:,} -> {ours.packets_down:,} down."
         )
         for side, result in ((theirs, found.pair.baseline), (ours, found.pair.result)):
-            limits = [WINDOW_BINDS] * side.window_binds
-            limits += [amplification_cost(side.amplification_round_trips)] * bool(
-                side.amplification_round_trips
-            )
+            limits = [WINDOW_BINDS] if side.window_binds else []
+            if side.amplification_round_trips:
+                limits.append(amplification_cost(side.amplification_round_trips))
             lines += [wording.printable(f"  For {result.cell.suite.label}, {limit}.") for limit in limits]
         if not found.adds_up:
             missed_ms = wording.number(found.measured_ms - found.sum_ms, signed=True)

@@ -10,7 +10,6 @@ from pqtestbed.analysis.stats.causes import CAUSES, Split, split
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.population import Population
 from pqtestbed.analysis.stats.results import Result, without_loss
-from pqtestbed.protocols import protocol_of
 
 _ADVICE = {
     "receive window": "a larger initrwnd",
@@ -77,9 +76,8 @@ def _explain(slow: Result, quick: Result, q: float, opening: str) -> Explanation
 def _causes(found: Split) -> list[str]:
     """The largest two that count."""
     slow, quick = found.pair.result, found.pair.baseline
-    assert slow.recording and quick.recording
-    more = protocol_of(slow.cell).round_trips(slow.cell, slow.recording)
-    more -= protocol_of(quick.cell).round_trips(quick.cell, quick.recording)
+    assert slow.model and quick.model
+    more = slow.model.round_trips() - quick.model.round_trips()
     names = [wording.count(more, "extra round trip") if more > 0 else "longer round trips", *CAUSES[1:]]
     words = [f"{name} ({wording.milliseconds(ms)})" for name, ms in zip(names, found.parts, strict=True)]
     if more > 0 and (limit := steps.outgrown(quick, slow)):

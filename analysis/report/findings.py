@@ -7,16 +7,12 @@ from typing import NamedTuple
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes
-from pqtestbed.analysis.stats.causes import (
-    WINDOW_BINDS,
-    amplification_cost,
-    amplification_round_trips,
-    window_binds,
-)
+from pqtestbed.analysis.stats.causes import WINDOW_BINDS, amplification_cost
 from pqtestbed.analysis.stats.loss_curves import Crossover
-from pqtestbed.analysis.stats.results import Result
+from pqtestbed.analysis.stats.results import Result, timed
 from pqtestbed.analysis.stats.steps import find_steps
 from pqtestbed.analysis.stats.stored_run import StoredRun
+from pqtestbed.model.cell import MODES
 
 _MOST_FINDINGS, _MOST_STEPS = 8, 24
 
@@ -39,10 +35,7 @@ def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:
     checks = [check for run in runs for check in run.checks]
     if failed := sum(not check["passed"] for check in checks):
         found.append(f"Of the instrument's {len(checks):,} checks on itself, {failed:,} failed; see below.")
-    if any(result.cell.mode == "replay" for result in results):
-        found.append(
-            "Cells marked replay played recorded flights over real TCP, with timers for compute time."
-        )
+    found += filter(None, (MODES[mode].caveat for mode in dict.fromkeys(r.cell.mode for r in results)))
     if names := dict.fromkeys(scheme.name for result in results for scheme in result.cell.suite.schemes):
         found.append(
             f"Modelled, not implemented: {', '.join(names)}. "
@@ -50,7 +43,7 @@ def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:
         )
     if any(result.cell.suite.mtc != "none" for result in results):
         found.append("The Merkle Tree Certificates are from our own log. No other implementation was tried.")
-    if any(result.cell.stack.has_own_protocol for result in results):
+    if not all(result.cell.stack.speaks_tls for result in results):
         found.append(
             "With both commands, a key exchange and a chain are what they were given. "
             "The first is checked only where the wire shows TLS over TCP, and the second is not."
@@ -75,12 +68,12 @@ def remarks(results: Sequence[Result]) -> list[str]:
 
 def findings(results: Sequence[Result], wanted: Sequence[float]) -> list[Finding]:
     valid = [result for result in results if result.valid]
-    found = []
-    if timed := [result for result in valid if result.cell.workload.kind != "throughput"]:
-        found.append(Finding("Times", times(timed, wanted)))
-    if bound := [result for result in timed if window_binds(result)]:
+    found, models = [], {result: model for result in timed(valid) if (model := result.model)}
+    if timed(valid):
+        found.append(Finding("Times", times(timed(valid), wanted)))
+    if bound := [result for result, model in models.items() if model.window_binds()]:
         found.append(Finding("Receive window", _window_limits(bound, axes.find_axes(valid))))
-    if limited := [result for result in timed if amplification_round_trips(result)]:
+    if limited := {r: cost for r, model in models.items() if (cost := model.amplification_round_trips())}:
         found.append(Finding("Amplification limit", _amplified(limited)))
     return found
 
@@ -92,7 +85,7 @@ def times(results: Sequence[Result], wanted: Sequence[float]) -> list[str]:
         ordered = sorted(known, key=lambda result: result.percentile(q).value)
         name = wording.percentile_name(q)
         if len(ordered) == 1:
-            found, step = ordered[0].percentile(q), ", on a retransmission step" * ordered[0].on_step(q)
+            found, step = ordered[0].percentile(q), f", {wording.ON_STEP}" if ordered[0].on_step(q) else ""
             value, interval = wording.milliseconds(found.value), wording.interval(found, "ms")
             sentences.append(f"The {name} is {value} ({interval}){step}.")
         elif ordered:
@@ -103,7 +96,7 @@ def times(results: Sequence[Result], wanted: Sequence[float]) -> list[str]:
             sentences.append(f"The {name} runs from {low} to {high}.")
     if attempts := sum(result.attempts for result in results):
         failed = sum(result.failed for result in results)
-        counted = " and count as slower than any success" * bool(failed)
+        counted = " and count as slower than any success" if failed else ""
         sentences.append(f"Of {wording.count(attempts, 'attempt')}, {failed:,} failed{counted}.")
     if unfinished := sum(result.gathered.unfinished for result in results):
         sentences.append(
@@ -127,8 +120,11 @@ def steps(results: Sequence[Result], x: str | None) -> list[Finding]:
             f"By the flight model, it outgrows {step.cause}."
             for step in find_steps(group, size)
         ]
-    more = [f"{len(sentences) - _MOST_STEPS} more are in the figure."] * (len(sentences) > _MOST_STEPS)
-    return [Finding("Steps", sentences[:_MOST_STEPS] + more)] if sentences else []
+    return (
+        [Finding("Steps", wording.at_most(sentences, _MOST_STEPS, "{} more are in the figure."))]
+        if sentences
+        else []
+    )
 
 
 def overtakings(results: Sequence[Result], found: Sequence[Crossover]) -> list[str]:
@@ -147,15 +143,15 @@ def overtakings(results: Sequence[Result], found: Sequence[Crossover]) -> list[s
 
 def _window_limits(bound: Sequence[Result], names: Sequence[str]) -> list[str]:
     cells = list(dict.fromkeys(wording.settings(result.columns, names or ["label"]) for result in bound))
-    more = [f"and {len(cells) - _MOST_FINDINGS} more"] * (len(cells) > _MOST_FINDINGS)
-    return [f"By the flight model {WINDOW_BINDS}, for {'; '.join([*cells[:_MOST_FINDINGS], *more])}."]
+    cells = wording.at_most(cells, _MOST_FINDINGS, "and {} more")
+    return [f"By the flight model {WINDOW_BINDS}, for {'; '.join(cells)}."]
 
 
-def _amplified(limited: Sequence[Result]) -> list[str]:
-    names = [name for name in axes.find_axes(limited) if name not in axes.LINK_COLUMNS]
+def _amplified(limited: dict[Result, int]) -> list[str]:
+    names = [name for name in axes.find_axes(list(limited)) if name not in axes.LINK_COLUMNS]
     sentences = (
         f"For {wording.settings(each.columns, ['label', *names])}, "
-        f"{amplification_cost(amplification_round_trips(each))}, by the flight model."
+        f"{amplification_cost(limited[each])}, by the flight model."
         for each in limited
     )
     return list(dict.fromkeys(sentences))[:_MOST_FINDINGS]
@@ -172,7 +168,7 @@ def capacity_range(results: Sequence[Result]) -> str:
         + ")"
         for result, found in measured[:1] + measured[-1:]
     )
-    return f"The server takes {'from ' * (len(ends) > 1)}{' to '.join(ends)}." * bool(ends)
+    return f"The server takes {'from ' if len(ends) > 1 else ''}{' to '.join(ends)}." if ends else ""
 
 
 def _where(result: Result, conditions: Sequence[str]) -> str:

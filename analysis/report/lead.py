@@ -21,7 +21,7 @@ from pqtestbed.analysis.stats.effects import (
     neighbours,
 )
 from pqtestbed.analysis.stats.population import Population
-from pqtestbed.analysis.stats.results import Result
+from pqtestbed.analysis.stats.results import Result, timed
 from pqtestbed.analysis.stats.steps import find_steps
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.store.manifest import tolerance_ms_of
@@ -41,7 +41,7 @@ class Lead:
         runs: Sequence[StoredRun],
     ) -> None:
         self._all, self._percentiles, self._runs = results, percentiles, runs
-        self._timed = [result for result in results if not result.cell.workload.is_throughput]
+        self._timed = timed(results)
         self._everyone = everyone if any(each.valid for each in everyone) else []
         self._axes = {False: axes.find_axes(self._timed), True: axes.find_axes(self._everyone)}
         self._effects = effects(self._timed, self._everyone, baseline, percentiles) if self._timed else []
@@ -134,8 +134,8 @@ class Lead:
         lines = []
         for size, opening in openings.items():
             names = [self._name(each) for each in self._effects if each.size == size]
-            more = [f"{len(names) - _MOST_NAMES} more"] * (len(names) > _MOST_NAMES)
-            lines += [f"{opening}: {'; '.join([*names[:_MOST_NAMES], *more])}."] * bool(names)
+            if names:
+                lines.append(f"{opening}: {'; '.join(wording.at_most(names, _MOST_NAMES, '{} more'))}.")
         return list(map(wording.printable, lines))
 
     def _about(self, first: Effect) -> list[str]:
@@ -155,17 +155,15 @@ class Lead:
 
     def _statement(self, effect: Effect) -> str:
         (ours, theirs), found = self._sides(effect.pair), effect.difference
-        who = "For all users, " * isinstance(effect.pair.result, Population)
+        who = "For all users, " if isinstance(effect.pair.result, Population) else ""
         at = f"at the {wording.percentile_name(effect.q)}{self._where(effect.pair)}"
         if math.isinf(found.ms.value):
             late, other = (ours, theirs) if found.ms.value > 0 else (theirs, ours)
             return f"{who}{late} is {wording.OVER_TIMEOUT} {at}, and {other} is not."
-        opening = who or "With " * (effect.axis != "label")
-        than = (
-            f"{'longer' if found.ms.value > 0 else 'less'} than{' with' * (effect.axis != 'label')} {theirs}"
-        )
-        subject = ours if effect.axis == "label" else f"{'with ' * bool(who)}{ours}, it"
-        return f"{opening}{subject} takes {_amount(effect)} {than}, {at}."
+        takes = f"takes {_amount(effect)} {'longer' if found.ms.value > 0 else 'less'} than"
+        if effect.axis == "label":
+            return f"{who}{ours} {takes} {theirs}, {at}."
+        return f"{who}{'with' if who else 'With'} {ours}, it {takes} with {theirs}, {at}."
 
     def _steps(self, effect: Effect) -> str:
         line = [effect.pair.result, *neighbours(self._timed, effect.pair.result, effect.axis)]
@@ -173,13 +171,10 @@ class Lead:
         words = [
             f"between {wording.value_text(step.before.columns[effect.axis])} and "
             f"{wording.value_text(step.after.columns[effect.axis])} B, it outgrows {step.cause}"
-            for step in steps[:_MOST_STEPS]
+            for step in steps
         ]
-        more = ["and so on"] * (len(steps) > _MOST_STEPS)
-        return (
-            f"It rises by round trips, in {wording.count(len(steps), 'step')}: {'; '.join(words + more)}."
-            * bool(steps)
-        )
+        listed = "; ".join(wording.at_most(words, _MOST_STEPS, "and so on"))
+        return f"It rises by round trips, in {wording.count(len(steps), 'step')}: {listed}." if steps else ""
 
     def _remedies(self, first: Effect) -> list[tuple[str, str]]:
         """The best setting and the best suite, each with its axis."""
@@ -198,9 +193,8 @@ class Lead:
                 each.cell.protocol: each for each in reversed([slow, *neighbours(peers, slow, "protocol")])
             }
             savings = [
-                f"{best.pair.result.columns['label']}"
-                + " saves most"
-                + f" over {wording.entry('protocol', protocol)}" * (len(over) > 1)
+                f"{best.pair.result.columns['label']} saves most"
+                + (f" over {wording.entry('protocol', protocol)}" if len(over) > 1 else "")
                 + f", {_amount(best)}"
                 for protocol, each in reversed(over.items())
                 if (best := best_remedy(others, each, q, ["label"]))

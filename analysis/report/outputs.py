@@ -11,7 +11,7 @@ from pqtestbed.analysis.report.server_table import server_table
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.population import populations
-from pqtestbed.analysis.stats.results import Result
+from pqtestbed.analysis.stats.results import Result, timed
 from pqtestbed.analysis.stats.stored_run import StoredRun
 
 _CLOSING_ROWS, _LINE_LENGTH = 24, 100
@@ -31,16 +31,15 @@ def print_summary(run_dir: Path) -> None:
     run = StoredRun(run_dir)
     results = labelled(run.results)
     everyone = populations(results)
-    timed = [result for result in results if result.cell.workload.kind != "throughput"]
     # A few cells out of many would only distract from the users' own table.
-    if timed and not (everyone and len(timed) > _CLOSING_ROWS):
-        shown = _thinned(timed)
-        names = axes.find_axes(timed)
+    if (cells := timed(results)) and not (everyone and len(cells) > _CLOSING_ROWS):
+        shown = _thinned(cells)
+        names = axes.find_axes(cells)
         only_suites = set(names) <= set(axes.SUITE_COLUMNS)
         print(tables.overview(shown, names, intervals=False, sizes=only_suites).text())
-        if len(shown) < len(timed):
-            print(f"These are {len(shown)} of {len(timed):,} cells.")
-        print(*map(wording.printable, findings.remarks(timed)), "", sep="\n")
+        if len(shown) < len(cells):
+            print(f"These are {len(shown)} of {len(cells):,} cells.")
+        print(*map(wording.printable, findings.remarks(cells)), "", sep="\n")
     if everyone:
         print(
             users.overview(everyone[:_CLOSING_ROWS], results[0].statistics.percentiles, False).text(),
@@ -49,8 +48,8 @@ def print_summary(run_dir: Path) -> None:
     if capacities := server_table(results):
         print(capacities.text(), end="\n\n")
     if reasons := Counter((result.state, result.reason) for result in results if not result.valid):
-        for (state, reason), cells in reasons.items():
-            print(wording.printable(f"{wording.count(cells, 'cell')} {state}: {reason}".removesuffix(": ")))
+        for (state, reason), count in reasons.items():
+            print(wording.printable(f"{wording.count(count, 'cell')} {state}: {reason}".removesuffix(": ")))
         print()
     lead = Lead(results, everyone, None, run.statistics.percentiles, [run])
     print(*(textwrap.fill(sentence, _LINE_LENGTH) for sentence in lead.sentences()), "", sep="\n")

@@ -28,7 +28,7 @@ from pqtestbed.errors import InputError
 from pqtestbed.model.source import for_report
 from pqtestbed.store.manifest import MANIFEST
 from pqtestbed.store.migration import set_aside_unlisted
-from pqtestbed.store.outputs import Outputs
+from pqtestbed.system.outputs import Outputs
 
 _PAGES_OF_A_KIND = 2
 _REPORT_ROWS = 1000

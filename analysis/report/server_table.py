@@ -1,6 +1,7 @@
 """One row for each suite: its server's capacity at each page size, its first byte, and its size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.report import tables
@@ -8,13 +9,14 @@ from pqtestbed.analysis.report.table import Entry, Table, number
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.summary import throughput_columns
+from pqtestbed.model import Workload
 
 _NOTE = "Connections a second are the mean ± the standard deviation over the repeats."
 
 
 def server_table(results: Sequence[Result]) -> Table | None:
     """Laid out as Table 5 of the Frodo paper. None without a throughput cell."""
-    loaded = [result for result in results if result.cell.workload.kind == "throughput"]
+    loaded = [result for result in results if not result.has_times]
     if not loaded:
         return None
     names = [name for name in axes.find_axes(loaded) if name != "size_bytes"] or ["label"]
@@ -51,15 +53,8 @@ def _first_bytes(like: Result, results: Sequence[Result]) -> dict[str, Entry]:
     """From the fetches of the smallest page that were made under the same conditions."""
 
     def conditions(result: Result) -> object:
-        cell = result.cell
-        return (
-            cell.suite,
-            cell.stack,
-            cell.link,
-            cell.tcp,
-            cell.target,
-            axes.key_of(result, axes.ORIGIN_COLUMNS),
-        )
+        cell = replace(result.cell, workload=Workload(), timeout_ns=0)
+        return cell, axes.key_of(result, axes.ORIGIN_COLUMNS)
 
     fetches = [r for r in results if r.cell.workload.kind == "fetch" and conditions(r) == conditions(like)]
     row: dict[str, Entry] = {}

@@ -13,7 +13,7 @@ from tabulate import tabulate
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats.intervals import Estimate
 from pqtestbed.model import ColumnValue
-from pqtestbed.text_table import aligned
+from pqtestbed.system.text_table import aligned
 
 _CELL_PADDING = re.compile(r"(<t[dh]\b[^>]*>) +| +(?=</t[dh]>)")
 _STEP = "*"
@@ -58,10 +58,10 @@ class Table:
 
     def html(self, title: str = "", most_rows: int | None = None, warnings: Sequence[str] = ()) -> str:
         def entry(each: Entry) -> str:
-            return _html(each.text) + f" <small>({_html(each.aside)})</small>" * bool(each.aside)
+            return _html(each.text) + (f" <small>({_html(each.aside)})</small>" if each.aside else "")
 
         rows = self.rows[:most_rows]
-        cut = [f"The first {len(rows)} of {len(self.rows):,} rows."] * (len(rows) < len(self.rows))
+        cut = [f"The first {len(rows)} of {len(self.rows):,} rows."] if len(rows) < len(self.rows) else []
         body = _CELL_PADDING.sub(r"\1", self._laid_out("unsafehtml", entry, rows))
         return "\n".join(
             [
@@ -98,7 +98,7 @@ def number(text: str, value: ColumnValue) -> Entry:
 
 
 def time(found: Estimate, on_step: bool = False, *, interval: bool = True) -> Entry:
-    text = wording.time(found.value) + _STEP * on_step
+    text = wording.time(found.value) + (_STEP if on_step else "")
     if not (interval and math.isfinite(found.low)):
         return number(text, found.value)
     return Entry(text, wording.interval(found), _ends(found, signed=False), {"": found.value})
@@ -112,14 +112,14 @@ def change(found: Estimate, on_step: bool = False) -> Entry:
         None if math.isnan(found.low) else _ends(found, signed=True),
     )
     if math.isinf(found.value):
-        text, ends = f"{'baseline ' * (found.value < 0)}{wording.OVER_TIMEOUT}", None
+        text, ends = wording.over_timeout(found.value), None
     exact = {"": found.value, ", low": found.low, ", high": found.high}
-    return Entry(text + _STEP * on_step, wording.interval(found, signed=True), ends, exact)
+    return Entry(text + _STEP if on_step else text, wording.interval(found, signed=True), ends, exact)
 
 
 def step_note(rows: Sequence[Sequence[Entry]]) -> list[str]:
     is_needed = any(each.exact and _STEP in each.text[-2:] for row in rows for each in row)
-    return [f"{_STEP} on a retransmission step: a few samples more could move it far."] * is_needed
+    return [f"{_STEP} {wording.ON_STEP}: a few samples more could move it far."] if is_needed else []
 
 
 def _ends(found: Estimate, signed: bool) -> tuple[str, str]:

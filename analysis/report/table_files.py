@@ -68,7 +68,7 @@ def _differences(
     for number, each in enumerate(comparisons, 1):
         frame = comparison.comparison_frame(each, wanted)
         yield Listed(
-            name + f"-{number}" * (number > 1),
+            f"{name}-{number}" if number > 1 else name,
             f"{title} {each.name}",
             tables.differences(each, wanted),
             frame,

@@ -38,8 +38,11 @@ def overview(
     figures = [_figures(result, percentiles, intervals, sizes) for result in results]
     headings = list(dict.fromkeys(name for row in figures for name in row))
     headings.sort(key=lambda name: (name not in ("n", "effective n", "failed"), name == "state"))
-    notes = [_time_note(results, intervals), *[_POOLED_NOTE] * ("effective n" in headings)]
-    for_paper = [*map(percentile_heading, percentiles), "state", *["failed"] * any(r.failed for r in results)]
+    notes, for_paper = [_time_note(results, intervals)], [*map(percentile_heading, percentiles), "state"]
+    if "effective n" in headings:
+        notes.append(_POOLED_NOTE)
+    if any(result.failed for result in results):
+        for_paper.append("failed")
     return of_figures(
         results, names or axes.find_axes(results) or ["label"], headings, figures, notes, for_paper
     )
@@ -92,8 +95,9 @@ def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
     notes = [
         f"Differences of the median from {comparison.name}. The parts come from a model of the recorded "
         "flights, and add up if they are within 10 % or 1 ms of the measured whole.",
-        *[f"Where marked (bound), {WINDOW_BINDS}."] * any(found.suite.window_binds for found in splits),
     ]
+    if any(found.suite.window_binds for found in splits):
+        notes.append(f"Where marked (bound), {WINDOW_BINDS}.")
     if any(found.suite.amplification_round_trips for found in splits):
         notes.append("Where marked (amplification), QUIC's amplification limit costs a round trip.")
     names = list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)]))
@@ -106,7 +110,8 @@ def crossovers(results: Sequence[Result], found: Sequence[Crossover]) -> Table:
     suite = [name for name in every if name in axes.SUITE_COLUMNS]
     rest = [name for name in every if name not in (*suite, *axes.LOSS_COLUMNS)]
     rates = ["slower at loss (%)", "faster at loss (%)"]
-    rates += ["curves cross at (%)"] * any(not math.isnan(each.at_pct) for each in found)
+    if any(not math.isnan(each.at_pct) for each in found):
+        rates.append("curves cross at (%)")
     rows = [
         [
             *(Entry(wording.settings(side.columns, suite)) for side in (each.winner, each.loser)),
@@ -201,7 +206,7 @@ def _figures(result: Result, percentiles: Sequence[float], intervals: bool, size
         row["stalled (%)"] = Entry(f"{stalled:.1f}")
     if len(result.times("first_byte_ms")):
         row["first byte (ms)"] = Entry(wording.time(result.percentile(50, "first_byte_ms").value))
-    if result.cell.target:
+    if result.cell.rtt_column:
         row["RTT seen (ms)"] = Entry(wording.number(result.rtt_ms))
     if found := result.throughput:
         row["connections/s"] = Entry(wording.capacity(found), wording.capacity_caveat(found))
@@ -248,17 +253,16 @@ def _causes(found: Split) -> dict[str, Entry]:
 
 
 def _time_note(results: Sequence[Result], intervals: bool) -> str:
-    columns = {
-        r.time_column if r.cell.has_first_byte else "handshake_ms"
-        for r in results
-        if not r.cell.client.command
-    }
-    end = " or ".join(sorted({_ENDS[column] for column in columns}))
-    is_after_tcp = any(r.time_column == "tls_ms" and not r.cell.is_quic for r in results)
-    start = "the end of TCP's handshake" if is_after_tcp else "the first packet"
-    unsure = " ? marks a figure of an incomplete cell." * any(
-        r.state == "incomplete" and r.attempts for r in results
+    own = [result for result in results if result.cell.client.program.times_handshake]
+    end = " or ".join(
+        sorted({_ENDS[r.time_column if r.cell.has_first_byte else "handshake_ms"] for r in own})
     )
-    spans = [f"from {start} to {end}"] * bool(end)
-    spans += ["from a command's first packet to its exit"] * any(r.cell.client.command for r in results)
-    return f"Times run {', or '.join(spans)}{', with 95 % intervals' * intervals}.{unsure}"
+    is_after_tcp = any(r.time_column == "tls_ms" and r.cell.stack.transport.connects_first for r in results)
+    start = "the end of TCP's handshake" if is_after_tcp else "the first packet"
+    spans = [f"from {start} to {end}"] if own else []
+    if len(own) < len(results):
+        spans.append("from a command's first packet to its exit")
+    note = f"Times run {', or '.join(spans)}{', with 95 % intervals' if intervals else ''}."
+    if any(result.state == "incomplete" and result.attempts for result in results):
+        note += " ? marks a figure of an incomplete cell."
+    return note

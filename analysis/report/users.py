@@ -49,7 +49,7 @@ def tails(found: Sequence[Population], q: float) -> list[str]:
         shares.setdefault(name, []).append(pct)
     return [
         f"The link behind the {wording.percentile_name(q)} is {wording.printable(name)}"
-        + f" in {len(own)} of {len(found)} cases" * (len(own) < len(found))
+        + (f" in {len(own)} of {len(found)} cases" if len(own) < len(found) else "")
         + f": it has {' to '.join(dict.fromkeys(f'{pct:.0f}' for pct in (min(own), max(own))))} % "
         "of the attempts that take so long or longer."
         for name, own in shares.items()

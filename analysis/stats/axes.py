@@ -11,8 +11,8 @@ from pqtestbed import algorithms
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.errors import InputError
-from pqtestbed.model import Cell, ColumnValue, shown_columns
-from pqtestbed.model.cell import COLUMNS, OWN_COLUMNS, SCHEME_COLUMNS
+from pqtestbed.model import Cell, ColumnValue, group_by, shown_columns
+from pqtestbed.model.cell import COLUMNS, SCHEME_COLUMNS, foreign_columns
 from pqtestbed.model.quantities import BadValue
 
 Key = tuple[ColumnValue, ...]
@@ -92,7 +92,8 @@ def choose_layout(
         # A choice such as the loss unit is easiest to judge within one panel.
         for name in settings_among(free):
             few = len(grouped(results, [*lines, name])) <= _MOST_SHARED_LINES
-            lines += [name] * (few and not is_numeric(results, name))
+            if few and not is_numeric(results, name):
+                lines.append(name)
         # With one suite, the lines are free for a setting such as initcwnd.
         lines = lines or [name for name in free if name not in _LEADING or x is None]
     free = [name for name in free if name not in lines]
@@ -109,7 +110,7 @@ def settings_among(names: Iterable[str]) -> list[str]:
 def also_varying(results: Sequence[Result], names: Sequence[str]) -> list[str]:
     """Conditions that change along with the axes in `names`, as a profile's RTT does."""
     # A link's name stands for all its settings.
-    names = [*names, *_UNSAID, *LINK_COLUMNS * ("link_name" in names)]
+    names = [*names, *_UNSAID, *(LINK_COLUMNS if "link_name" in names else ())]
     # An imported file does not say how it was measured, so its cells hold defaults.
     known = [result for result in results if result.cell.mode != "imported"]
     return [
@@ -121,7 +122,7 @@ def also_varying(results: Sequence[Result], names: Sequence[str]) -> list[str]:
 
 def having(results: Iterable[Result], name: str) -> list[Result]:
     """Without those to which that column does not apply, since it is of the other protocol."""
-    return [result for result in results if name not in OWN_COLUMNS["tcp" if result.cell.is_quic else "quic"]]
+    return [result for result in results if name not in foreign_columns(result.cell.protocol)]
 
 
 def names_a_link(settings: Mapping[str, object] | None) -> bool:
@@ -164,10 +165,7 @@ def select(results: Sequence[Result], where: Mapping[str, object]) -> list[Resul
 
 def grouped(results: Iterable[Result], names: Sequence[str]) -> dict[Key, list[Result]]:
     """In the order of first appearance."""
-    groups: dict[Key, list[Result]] = {}
-    for result in results:
-        groups.setdefault(key_of(result, names), []).append(result)
-    return groups
+    return group_by(results, lambda result: key_of(result, names))
 
 
 def key_of(result: Result, names: Sequence[str]) -> Key:
@@ -250,11 +248,15 @@ def _matches(column: str, value: ColumnValue, wanted: object) -> bool:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value == number_in(column, text)
     if column in ("kex", "first_share", "sig", "client_sig"):
-        kind: algorithms.Kind = "sig" if column.endswith("sig") else "kex"
-        names = [name.strip() for name in text.split(">")]
-        text = " > ".join(found.name if (found := algorithms.find(name, kind)) else name for name in names)
+        text = canonical(text, "sig" if column.endswith("sig") else "kex")
     spellings = str(value), str(value).removesuffix(" (modelled)"), wording.entry(column, value)
     return text.lower() in map(str.lower, spellings)
+
+
+def canonical(text: str, kind: algorithms.Kind) -> str:
+    """An algorithm or a chain, as our columns spell it."""
+    names = [name.strip() for name in text.split(">")]
+    return " > ".join(found.name if (found := algorithms.find(name, kind)) else name for name in names)
 
 
 def number_in(column: str, text: str) -> float | None:

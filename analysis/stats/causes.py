@@ -7,17 +7,13 @@ from typing import NamedTuple
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.results import Result
+from pqtestbed.flights.timeline import Moment
 from pqtestbed.model import Workload
-from pqtestbed.protocols import protocol_of
-from pqtestbed.protocols.timeline import Moment
-from pqtestbed.store.manifest import Recording
 
 CAUSES = ("extra round trips", "transmission", "client compute", "server compute")
 WINDOW_BINDS = "the receive window binds, so a larger initcwnd changes nothing"
 _TOLERANCE = 0.1
 _TOLERANCE_MS = 1.0
-# Beyond this, congestion control and buffers decide a fetch, and the model knows neither.
-_LARGEST_PAGE_BYTES = 2_000_000
 
 
 class Modelled(NamedTuple):
@@ -68,37 +64,18 @@ def split(pair: Pair) -> Split | None:
     return Split(pair, ours, theirs, measured_ms)
 
 
-def window_binds(result: Result) -> bool:
-    recording = recording_to_model(result)
-    return recording is not None and protocol_of(result.cell).window_binds(result.cell, recording)
-
-
-def amplification_round_trips(result: Result) -> int:
-    recording = recording_to_model(result)
-    return protocol_of(result.cell).amplification_round_trips(result.cell, recording) if recording else 0
-
-
 def amplification_cost(round_trips: int) -> str:
     return f"the amplification limit costs {wording.count(round_trips, 'round trip')}"
 
 
-def recording_to_model(result: Result) -> Recording | None:
-    workload = result.cell.workload
-    too_large = workload.kind != "handshake" and workload.size_bytes > _LARGEST_PAGE_BYTES
-    return None if too_large or not result.cell.is_loss_free else result.recording
-
-
 def _model(result: Result, to_first_byte: bool) -> Modelled | None:
-    if (recording := recording_to_model(result)) is None:
+    if (own := result.model) is None:
         return None
-    cell, protocol = result.cell, protocol_of(result.cell)
-    if to_first_byte:
-        # The server's answer to the client's certificate is recorded as a page's would be.
-        cell = replace(cell, workload=Workload("fetch", 0))
-    end = protocol.predict(cell, recording, result.slowdowns)
-    packets = {"client": 0, "server": 0}
-    for flight, count in zip(recording["flights"], protocol.packets(cell, recording), strict=False):
-        packets[flight["sender"]] += count
+    # The server's answer to the client's certificate is recorded as a page's would be.
+    model = (
+        type(own)(replace(own.cell, workload=Workload("fetch", 0)), own.recording) if to_first_byte else own
+    )
+    packets = model.packets("client"), model.packets("server")
     return Modelled(
-        end, packets["client"], packets["server"], window_binds(result), amplification_round_trips(result)
+        model.play(result.slowdowns).end, *packets, own.window_binds(), own.amplification_round_trips()
     )

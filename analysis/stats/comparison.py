@@ -8,15 +8,13 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from pqtestbed import algorithms
-from pqtestbed.algorithms.algorithm import Kind
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes, intervals
 from pqtestbed.analysis.stats.intervals import UNKNOWN, Estimate
-from pqtestbed.analysis.stats.results import Result
+from pqtestbed.analysis.stats.results import Result, timed
 from pqtestbed.analysis.stats.summary import identifying_columns
 from pqtestbed.errors import InputError
-from pqtestbed.model.cell import OWN_COLUMNS
+from pqtestbed.model.cell import foreign_columns, group_by
 
 Baseline = str | Mapping[str, object] | None
 TAKES_A_FETCH = "a client certificate is sent after the clock stops, so this takes a fetch (workload: fetch)"
@@ -99,7 +97,7 @@ def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison 
     if free & set(axes.SUITE_COLUMNS):
         free |= set(axes.SUITE_COLUMNS)
     if "protocol" in free:
-        free |= {*OWN_COLUMNS["tcp"], *OWN_COLUMNS["quic"]}
+        free |= set(foreign_columns(None))
     if "run" in free:
         free |= set(axes.ORIGIN_COLUMNS)
     every = axes.find_axes(results, list(wanted))
@@ -110,12 +108,7 @@ def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison 
     if "run" in free:
         for later in axes.grouped(others, ["run"]).values():
             _pair_changed_cells(bases, later, matched, partners)
-    pairs = [
-        Pair(result, partners[result])
-        for result in others
-        # Latencies at two different knees say nothing about each other.
-        if result in partners and result.cell.workload.kind != "throughput"
-    ]
+    pairs = [Pair(result, partners[result]) for result in timed(others) if result in partners]
     differing = [
         name for name in every if any(p.result.columns[name] != p.baseline.columns[name] for p in pairs)
     ]
@@ -131,10 +124,10 @@ def main_comparisons(results: Sequence[Result], baseline: Baseline) -> list[Comp
 
 def of_settings(results: Sequence[Result]) -> list[Comparison]:
     """Compare each suite with itself at the first value of each setting, such as the initial window."""
-    timed = [result for result in results if result.cell.workload.kind != "throughput"]
+    results = timed(results)
     found = (
-        compare(timed, {name: axes.having(timed, name)[0].columns[name]})
-        for name in axes.settings_among(axes.find_axes(timed))
+        compare(results, {name: axes.having(results, name)[0].columns[name]})
+        for name in axes.settings_among(axes.find_axes(results))
     )
     return [each for each in found if each and each.pairs]
 
@@ -171,9 +164,7 @@ def without_partner(results: Sequence[Result], pairs: Sequence[Pair], runs: int)
 def _partners(
     bases: Sequence[Result], others: Sequence[Result], key: Callable[[Result], Hashable]
 ) -> dict[Result, Result]:
-    candidates: dict[Hashable, list[Result]] = {}
-    for base in bases:
-        candidates.setdefault(key(base), []).append(base)
+    candidates = group_by(bases, key)
     return {each: _most_alike(each, candidates[key(each)]) for each in others if key(each) in candidates}
 
 
@@ -231,18 +222,13 @@ def _resolve(results: Sequence[Result], baseline: Baseline) -> dict[str, object]
         return {names[0]: first.columns[names[0]]} if names and first else {}
     kex, plus, sig = baseline.partition("+")
     readings: list[dict[str, object]] = [{"label": baseline}, {"suite": baseline}, {"run": baseline}]
-    readings += [{"kex": _canonical(kex, "kex"), "sig": _canonical(sig, "sig")}] if plus else []
-    readings += [{"kex": _canonical(baseline, "kex")}, {"sig": _canonical(baseline, "sig")}]
+    readings += [{"kex": axes.canonical(kex, "kex"), "sig": axes.canonical(sig, "sig")}] if plus else []
+    readings += [{"kex": axes.canonical(baseline, "kex")}, {"sig": axes.canonical(baseline, "sig")}]
     for reading in readings:
         if any(axes.key_of(result, list(reading)) == tuple(reading.values()) for result in results):
             return reading
     suites = ", ".join(wording.value_text(label) for label in axes.values_of(results, "label"))
     raise InputError(f"the baseline {baseline!r} is not in this run, whose suites are {suites}")
-
-
-def _canonical(names: str, kind: Kind) -> str:
-    parts = [part.strip() for part in names.split(">")]
-    return " > ".join(found.name if (found := algorithms.find(part, kind)) else part for part in parts)
 
 
 def _most_alike(result: Result, candidates: Sequence[Result]) -> Result:

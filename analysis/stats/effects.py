@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pqtestbed.analysis.stats import axes, comparison
 from pqtestbed.analysis.stats.comparison import Baseline, Comparison, Difference, Pair
 from pqtestbed.analysis.stats.results import Result
-from pqtestbed.model.cell import OWN_COLUMNS
+from pqtestbed.model.cell import foreign_columns
 
 # A difference matters if it is shown to be over both of these.
 SMALL_MS, SMALL_PCT = 1, 2
@@ -66,7 +66,7 @@ def best_remedy(results: Sequence[Result], slow: Result, q: float, along: Sequen
 
 def neighbours(results: Sequence[Result], result: Result, axis: str) -> list[Result]:
     """The valid results that differ from it along that axis alone."""
-    free = [axis, *(name for own in OWN_COLUMNS.values() for name in own if axis == "protocol")]
+    free = [axis, *foreign_columns(None)] if axis == "protocol" else [axis]
     same = [name for name in axes.find_axes(results, [axis]) if name not in free]
     alike = axes.grouped(results, same).get(axes.key_of(result, same), [])
     return [other for other in alike if other.valid and other.columns[axis] != result.columns[axis]]
@@ -106,9 +106,8 @@ def _largest(axis: str, pairs: Sequence[Pair], percentiles: Sequence[float]) -> 
     best, best_q = pairs[0], percentiles[0]
     for q in percentiles:
         pair = max(pairs, key=lambda each: _gap_ms(each, q))
-        if _gap_ms(pair, q) > _gap_ms(best, best_q) + (q != best_q) * (_CLEARLY_LARGER - 1) * abs(
-            _gap_ms(best, best_q)
-        ):
+        best_ms = _gap_ms(best, best_q)
+        if _gap_ms(pair, q) > best_ms + (0 if q == best_q else (_CLEARLY_LARGER - 1) * abs(best_ms)):
             best, best_q = pair, q
     could_be_chance = len(pairs) * len(percentiles) >= _MANY and _gap_ms(best, best_q) <= 0
     if _matters(best.difference(best_q)) and not could_be_chance:

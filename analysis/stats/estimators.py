@@ -25,8 +25,8 @@ def estimate_directly(gathered: Gathered, compute_ms: float) -> Distributions:
     shared, found = gathered.shared(), Distributions()
     unknown = {name for name, values in shared.items() if np.isnan(values).any()}
     margins = {
-        "margin_ms": _COMPUTE_MARGIN * compute_ms * ("recording" in unknown),
-        "margin_share": _CACHE_MARGIN * ("lane" in unknown),
+        "margin_ms": _COMPUTE_MARGIN * compute_ms if "recording" in unknown else 0,
+        "margin_share": _CACHE_MARGIN if "lane" in unknown else 0,
     }
     for column in gathered.columns:
         times, ages = gathered.times(column), gathered.unfinished_ms(column)

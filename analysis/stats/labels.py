@@ -10,7 +10,7 @@ from pathlib import Path
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats.axes import SUITE_COLUMNS, grouped, number_in, values_of
 from pqtestbed.analysis.stats.results import Result
-from pqtestbed.model import Cell, ColumnValue, End, ServerEnd, Suite
+from pqtestbed.model import Cell, ColumnValue, End, Suite
 from pqtestbed.model.cell import COLUMNS, SCHEME_COLUMNS
 from pqtestbed.model.profiles import PROFILES
 from pqtestbed.model.suite import MTC_PROOFS
@@ -32,7 +32,7 @@ def labelled(results: Sequence[Result]) -> list[Result]:
     }
     runs_by_rtt: dict[float, set[ColumnValue]] = defaultdict(set)
     for result in sorted(results, key=lambda result: result.cell.mode == "imported"):
-        if result.cell.target is None:
+        if result.is_on_grid:
             runs_by_rtt[result.rtt_ms].add(result.columns["run"])
     copies, sizes = [], _sizes_beside_sweeps(labels)
     overrides = {profile: _overrides(alike) for (profile,), alike in grouped(results, ["profile"]).items()}
@@ -41,7 +41,7 @@ def labelled(results: Sequence[Result]) -> list[Result]:
         if result.generation:
             columns["label"] = f"{columns['label']} ({result.generation})"
         columns["overrides"] = overrides[columns["profile"]]
-        if result.cell.target is None:
+        if result.is_on_grid:
             columns["rtt_ms"] = _shared_rtt_ms(result, runs_by_rtt)
             if has_profiles and not columns["profile"]:
                 columns["profile"] = wording.setting("rtt_ms", columns["rtt_ms"])
@@ -72,7 +72,8 @@ def _overrides(results: Sequence[Result]) -> str:
         ):
             text = keys.get(key.name) or (key.both and keys.get(key.both.name))
             usual = number_in(name, text) if text else defaults[name]
-            found += [name] * (values_of(results, name) == [first[name]] != [usual])
+            if values_of(results, name) == [first[name]] != [usual]:
+                found.append(name)
     return " ".join(found)
 
 
@@ -91,15 +92,7 @@ def _sizes_beside_sweeps(suites: Collection[Suite]) -> dict[Suite, dict[str, Col
 
 def _end_names(ends: Collection[End], ours: str) -> dict[End, str]:
     """None at all, if they are all our own program."""
-
-    def name(end: End) -> str:
-        if end.command:
-            return f"command {str(end.command)[:6]}"
-        return (
-            f"{ours} with {Path(end.nginx.name).name}" if isinstance(end, ServerEnd) and end.nginx else ours
-        )
-
-    names = {end: end.name or name(end) for end in ends}
+    names = {end: end.label(ours) for end in ends}
     return {} if set(names.values()) == {ours} and not any(end.name for end in ends) else names
 
 
@@ -136,7 +129,7 @@ def _modelled_note(suite: Suite) -> str:
         for name, field in SCHEME_COLUMNS.items()
         if field in scheme.swept and suite.scheme_with(field) is not scheme
     ]
-    return f" ({', '.join(['modelled', *unsaid])})" * bool(suite.schemes)
+    return f" ({', '.join(['modelled', *unsaid])})" if suite.schemes else ""
 
 
 def _is_axis(option: str, suites: Sequence[Suite]) -> bool:
@@ -177,6 +170,8 @@ def _in_words(suite: Suite) -> dict[str, str]:
     for name, usual in zip(("mtc_hashes", "mtc_cosignatures"), MTC_PROOFS[suite.mtc], strict=True):
         defaults[name] = usual
     return {
-        name: shorter.get(name, wording.setting(name, columns[name])) * (columns[name] != defaults[name])
+        name: ""
+        if columns[name] == defaults[name]
+        else shorter.get(name, wording.setting(name, columns[name]))
         for name in _OPTIONS
     }

@@ -67,7 +67,7 @@ def crossovers(results: Sequence[Result], percentiles: Sequence[float], most_sui
     if (loss := loss_axis(results)) is None:
         return []
     suite = [name for name in every if name in axes.SUITE_COLUMNS]
-    emulated = [result for result in results if result.cell.target is None and not result.throughput]
+    emulated = [result for result in results if result.is_on_grid and not result.throughput]
     found: list[Crossover] = []
     for group in axes.grouped(emulated, [name for name in every if name not in (*suite, loss)]).values():
         lines = [

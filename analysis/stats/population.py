@@ -11,10 +11,10 @@ from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.intervals import Distribution
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.mixture import Mixture
-from pqtestbed.analysis.stats.results import Result
+from pqtestbed.analysis.stats.results import Result, timed
 from pqtestbed.analysis.stats.summary import estimate_columns, identifying_columns, percentiles_of
 from pqtestbed.errors import InputError
-from pqtestbed.model import Cell, Link, content_id
+from pqtestbed.model import Cell, Link, content_id, group_by
 
 NO_POPULATION = "this run has no population; give each link a `weight`, and run it again"
 _NO_LINK = dict.fromkeys(axes.LINK_COLUMNS)
@@ -58,11 +58,10 @@ class Population(Result):
 
 
 def populations(results: Iterable[Result]) -> list[Population]:
-    groups: dict[object, list[Result]] = {}
-    for result in results:
-        if _weight_pct(result) and not result.generation and not result.cell.workload.is_throughput:
-            key = content_id(_on_no_link(result.cell)), result.columns["run"], result.columns["backend"]
-            groups.setdefault(key, []).append(result)
+    weighted = (result for result in timed(results) if _weight_pct(result) and not result.generation)
+    groups = group_by(
+        weighted, lambda r: (content_id(_on_no_link(r.cell)), *axes.key_of(r, ("run", "backend")))
+    )
     return [_join(links) for links in groups.values()]
 
 

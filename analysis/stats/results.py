@@ -1,20 +1,24 @@
 """What is known about a cell: its percentiles, its stalls, and whether it can be trusted."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pqtestbed.analysis.stats.intervals import UNKNOWN, Direct, Distribution, Estimate, Sampled
 from pqtestbed.analysis.stats.pooled import Pooled
+from pqtestbed.flights import FlightModel, model_of
+from pqtestbed.flights.timeline import Side
 from pqtestbed.model import NS_PER_MS, Cell, ColumnValue, Estimator, Statistics
 from pqtestbed.pooling.families import LossRate, at_rate, rate_of
-from pqtestbed.protocols.timeline import Side
-from pqtestbed.store.manifest import CellEntry, Recording, State, Throughput
+from pqtestbed.store.manifest import CellEntry, Flights, State, Throughput
 from pqtestbed.store.reading import Gathered, Times
 
 # Well above scheduling noise, and well below the 200 ms of the shortest retransmission timeout.
 _SHORTEST_STALL_MS = 25.0
+# Beyond this, congestion control and buffers decide a fetch, and the model knows neither.
+_LARGEST_MODELLED_BYTES = 2_000_000
 _NO_TIMES = Direct(np.empty(0))
 
 
@@ -25,7 +29,7 @@ class Result:
     cell: Cell
     columns: dict[str, ColumnValue]
     entry: CellEntry
-    recording: Recording | None
+    recording: Flights | None
     statistics: Statistics
     gathered: Gathered
     # Its own.
@@ -52,6 +56,22 @@ class Result:
     def has_figures(self) -> bool:
         """An incomplete cell's samples are few but true. An invalid cell's yield no figure at all."""
         return self.state in ("ok", "incomplete")
+
+    @property
+    def has_times(self) -> bool:
+        """That can be compared. Latencies at two different knees say nothing about each other."""
+        return not self.cell.workload.is_throughput
+
+    @property
+    def is_on_grid(self) -> bool:
+        """Whether it has an RTT and a loss rate that were set."""
+        return self.columns["rtt_ms"] is not None
+
+    @property
+    def model(self) -> FlightModel | None:
+        """None where the flight model has nothing to say of its times."""
+        is_too_large = (self.cell.workload.page_bytes or 0) > _LARGEST_MODELLED_BYTES
+        return model_of(self.cell, self.recording) if self.cell.is_loss_free and not is_too_large else None
 
     @property
     def has_margin(self) -> bool:
@@ -88,7 +108,7 @@ class Result:
     @property
     def rtt_ms(self) -> float:
         """As set for a link, and as seen for a real server."""
-        if self.cell.target is None:
+        if self.cell.rtt_column is None:
             return self.cell.link.rtt_ns / NS_PER_MS
         connects = self.times(self.cell.rtt_column)
         return Direct(connects[np.isfinite(connects)]).percentile(50).value
@@ -106,7 +126,7 @@ class Result:
 
     def stalled_share(self) -> Estimate:
         """The per cent of attempts that failed or took longer than `stalled_over_ms`."""
-        if not len(self.times()) or self.cell.workload.kind == "throughput":
+        if not len(self.times()) or not self.has_times:
             return UNKNOWN
         return self.sampled().share_over(self.stalled_over_ms)
 
@@ -143,7 +163,8 @@ def stall_ms(rtt_ms: float, undelayed_ms: float) -> float:
 
 
 def without_loss(cell: Cell) -> Cell:
-    link = replace(
-        cell.link, loss_up_pct=0.0, loss_down_pct=0.0, corrupt_pct=0.0, burst_ns=0, loss_unit="packet"
-    )
-    return replace(cell, link=link)
+    return replace(cell, link=cell.link.without_loss())
+
+
+def timed(results: Iterable[Result]) -> list[Result]:
+    return [result for result in results if result.has_times]

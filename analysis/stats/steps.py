@@ -7,17 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pqtestbed.analysis.stats import axes
-from pqtestbed.analysis.stats.causes import recording_to_model
 from pqtestbed.analysis.stats.results import Result
-from pqtestbed.protocols import protocol_of
-from pqtestbed.protocols.timeline import Moment
 
 SIZE_COLUMNS = ("signature_bytes", "public_key_bytes", "ciphertext_bytes", "padding_bytes", "size_bytes")
 # On a shorter path, the scatter of compute time could pass for a round trip.
 _SHORTEST_RTT_MS = 2
 
 
-class Step(NamedTuple):
+class SizeStep(NamedTuple):
     """Between two neighbours on the axis. `rise_ms` is the whole difference of their medians."""
 
     before: Result
@@ -27,7 +24,7 @@ class Step(NamedTuple):
     cause: str
 
 
-def find_steps(results: Sequence[Result], x: str | None) -> list[Step]:
+def find_steps(results: Sequence[Result], x: str | None) -> list[SizeStep]:
     """Only loss-free cells have steps that are sharp."""
     if x is None or x not in SIZE_COLUMNS:
         return []
@@ -35,7 +32,7 @@ def find_steps(results: Sequence[Result], x: str | None) -> list[Step]:
     usable = [
         result
         for result in results
-        if result.valid and result.columns[x] is not None and recording_to_model(result)
+        if result.valid and result.columns[x] is not None and result.model
         if result.rtt_ms >= _SHORTEST_RTT_MS and math.isfinite(result.percentile(50).value)
     ]
     return [
@@ -45,15 +42,15 @@ def find_steps(results: Sequence[Result], x: str | None) -> list[Step]:
     ]
 
 
-def _steps(line: Sequence[Result]) -> Iterator[Step]:
+def _steps(line: Sequence[Result]) -> Iterator[SizeStep]:
     # What more bytes take to send and to compute is a slope, and no step.
-    busy_ms = {result: sum(_model(result)[1:]) for result in line if len(line) > 1}
+    busy_ms = {each: sum(each.model.play(each.slowdowns).end[1:]) for each in line if each.model and line[1:]}
     for before, after in itertools.pairwise(line):
         rise_ms = after.percentile(50).value - before.percentile(50).value
         slope_ms = busy_ms[after] - busy_ms[before]
         round_trips = round((rise_ms - max(0, slope_ms)) / after.rtt_ms)
         if round_trips > 0 and after.percentile(50).low > before.percentile(50).high:
-            yield Step(
+            yield SizeStep(
                 before, after, round_trips, rise_ms, outgrown(before, after) or "no limit that we know"
             )
 
@@ -64,11 +61,4 @@ def outgrown(before: Result, after: Result) -> str:
 
 
 def _waits(result: Result) -> Counter[str]:
-    assert result.recording
-    bursts = protocol_of(result.cell).bursts(result.cell, result.recording)
-    return Counter(burst.note for burst in bursts if burst.note)
-
-
-def _model(result: Result) -> Moment:
-    assert result.recording
-    return protocol_of(result.cell).predict(result.cell, result.recording, result.slowdowns)
+    return Counter(burst.note for burst in (result.model.bursts() if result.model else ()) if burst.note)

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from pqtestbed.analysis.stats.estimators import estimate_directly, estimate_together
-from pqtestbed.analysis.stats.results import Result, stall_ms, without_loss
+from pqtestbed.analysis.stats.results import Result, stall_ms, timed, without_loss
 from pqtestbed.analysis.wording import announce
 from pqtestbed.errors import InputError
-from pqtestbed.model import NS_PER_MS, Estimator, Metric, content_id
+from pqtestbed.model import NS_PER_MS, Estimator, Metric, content_id, group_by, rules
 from pqtestbed.model.cell import COLUMNS
 from pqtestbed.model.user_files import SiteChain, UserFile
 from pqtestbed.pooling.families import why_direct
@@ -45,8 +45,7 @@ class StoredRun:
         }
         own = statistics_of(self.manifest)
         self.statistics = own._replace(metric=metric or own.metric, estimator=estimator or own.estimator)
-        if reason := next(filter(None, (cell.why_not_timed(metric) for cell in self.cells.values())), None):
-            raise InputError(f"{path}: has no metric {metric}: {reason}")
+        rules.require(self.cells.values(), rules.METRICS[metric], f"{path}: has no metric {metric}")
 
     @property
     def checks(self) -> list[Check]:
@@ -137,17 +136,11 @@ def _tell_namesakes_apart(results: list[Result]) -> None:
 
 def _set_stall_thresholds(results: list[Result]) -> None:
     """Compare each cell with the undelayed time of the cells that differ from it only in loss."""
-    families: dict[object, list[Result]] = defaultdict(list)
-    for result in results:
-        if (
-            len(times := result.times())
-            and math.isfinite(times[0])
-            and not result.cell.workload.is_throughput
-        ):
-            families[
-                content_id(without_loss(result.cell)), result.columns["backend"], result.generation
-            ].append(result)
-    for family in families.values():
+    measured = (r for r in timed(results) if len(r.times()) and math.isfinite(r.times()[0]))
+    alike = group_by(
+        measured, lambda r: (content_id(without_loss(r.cell)), r.columns["backend"], r.generation)
+    )
+    for family in alike.values():
         first = family[0]
         jitter_ms = first.cell.link.jitter_ns / NS_PER_MS
         medians = [result.percentile(50).value for result in family if result.cell.is_loss_free]

@@ -24,8 +24,8 @@ def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataF
     unfinished = any(result.gathered.unfinished for result in results)
     names = identifying_columns(results)
     first_byte = any(len(result.times("first_byte_ms")) for result in results)
-    target = any(result.cell.target for result in results)
-    throughput = any(result.cell.workload.kind == "throughput" for result in results)
+    target = any(result.cell.rtt_column for result in results)
+    throughput = not all(result.has_times for result in results)
     rows = []
     for result in results:
         row = {name: result.columns[name] for name in names}
@@ -37,7 +37,7 @@ def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataF
             row |= estimate_columns(f"first_byte_p{q:g}", result.percentile(q, "first_byte_ms"))
         row |= {name: result.gathered.median_count(name) if result.has_figures else None for name in COUNTS}
         if target:
-            row["rtt_seen_ms"] = result.rtt_ms if result.cell.target else None
+            row["rtt_seen_ms"] = result.rtt_ms if result.cell.rtt_column else None
         if throughput:
             row |= throughput_columns(result.throughput)
         row["stalled_over_ms"] = result.stalled_over_ms

@@ -2,7 +2,7 @@
 
 from pqtestbed import algorithms
 from pqtestbed.clients.primitives.timings import Timings
-from pqtestbed.text_table import aligned
+from pqtestbed.system.text_table import aligned
 
 _HEADINGS = ["algorithm", "operation", "median µs", "mean µs", "deviation µs", "cycles", "runs", "bytes out"]
 _TEXT_COLUMNS = 2

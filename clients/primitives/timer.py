@@ -4,9 +4,9 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from pqtestbed import process
 from pqtestbed.clients.primitives.timings import Timings
 from pqtestbed.errors import InputError, UnsupportedError
+from pqtestbed.system import process
 from pqtestbed.toolchain import Toolchain
 from pqtestbed.toolchain.providers import refuse_clashes
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pqtestbed import algorithms
 from pqtestbed.errors import InputError
-from pqtestbed.textfile import read_text
+from pqtestbed.system.textfile import read_text
 
 _FILE_BYTES = 16 * 1024 * 1024
 _Microseconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

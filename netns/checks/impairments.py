@@ -9,7 +9,7 @@ from pqtestbed.model.headers import ETHERNET_BYTES
 from pqtestbed.netns.checks.loss import is_plausible
 from pqtestbed.netns.checks.probes import EARLY_NS, LATE_NS, SMALLEST_PROBE_BYTES
 from pqtestbed.netns.checks.rate import rate_text, train_of
-from pqtestbed.netns.checks.trials import SHORT_RTT_NS, Bench, LanePath, Probe, Trial, Verdict
+from pqtestbed.netns.checks.trials import SHORT_RTT_NS, Bench, LanePath, Probe, Proof, SettingTrial
 
 # A lane remembers its jitter and its bursts, so independent readings come from lanes side by side.
 _SIDE_BY_SIDE = 16
@@ -32,7 +32,7 @@ def _jitter_alone(link: Link, _: Tcp) -> LanePath | None:
     return Link(rtt_ns=SHORT_RTT_NS + 2 * link.jitter_ns, jitter_ns=link.jitter_ns), Tcp()
 
 
-def _measure_jitter(bench: Bench) -> Verdict:
+def _measure_jitter(bench: Bench) -> Proof:
     """Noise only adds delay, so the quickest probe tells how wide the jitter is."""
     jitter_ns, probes = bench.lane.link.jitter_ns, bench.probe([SMALLEST_PROBE_BYTES])
     offsets_ns = [delay_ns - bench.direction.delay_ns for probe in probes for delay_ns in probe.delays_ns]
@@ -40,7 +40,7 @@ def _measure_jitter(bench: Bench) -> Verdict:
     is_early = least_ns < -jitter_ns - EARLY_NS
     passed = not is_early and least_ns <= LATE_NS - 0.75 * jitter_ns and most_ns >= jitter_ns / 2
     seen = f"{least_ns / NS_PER_MS:+.2f} to {most_ns / NS_PER_MS:+.2f} ms"
-    return Verdict(passed, f"a jitter of {jitter_ns / NS_PER_MS:g} ms gave {seen}", is_certain=is_early)
+    return Proof(passed, f"a jitter of {jitter_ns / NS_PER_MS:g} ms gave {seen}", is_certain=is_early)
 
 
 def _burst_alone(link: Link, _: Tcp) -> LanePath | None:
@@ -49,7 +49,7 @@ def _burst_alone(link: Link, _: Tcp) -> LanePath | None:
     return Link(rtt_ns=SHORT_RTT_NS, loss_up_pct=50, loss_down_pct=50, burst_ns=link.burst_ns), Tcp()
 
 
-def _measure_burst(bench: Bench) -> Verdict:
+def _measure_burst(bench: Bench) -> Proof:
     """At 50 % loss, whether a probe's fate differs from the last one's depends only on the time between."""
     burst_ns = bench.lane.link.burst_ns
     probes = bench.probe(
@@ -60,7 +60,7 @@ def _measure_burst(bench: Bench) -> Verdict:
     chance = statistics.fmean(-math.expm1(-2 * abs(b.sent_ns - a.sent_ns) / burst_ns) / 2 for a, b in pairs)
     seen = f"{changes} times, for {chance * len(pairs):.0f} expected"
     remark = f"a burst of {burst_ns / NS_PER_MS:g} ms began or ended {seen}"
-    return Verdict(is_plausible(changes, len(pairs), chance), remark)
+    return Proof(is_plausible(changes, len(pairs), chance), remark)
 
 
 def _rates_alone(link: Link, _: Tcp) -> LanePath | None:
@@ -72,7 +72,7 @@ def _rates_alone(link: Link, _: Tcp) -> LanePath | None:
     ), Tcp()
 
 
-def _measure_rate(bench: Bench) -> Verdict:
+def _measure_rate(bench: Bench) -> Proof:
     """Compares a train with what the rate would make of it. A direction without one must hold up nothing."""
     rate_bps = bench.direction.rate_bps
     count, size = train_of(bench.direction, _JUMBO_MTU)
@@ -86,10 +86,10 @@ def _measure_rate(bench: Bench) -> Verdict:
     slack_ns = _RATE_ERROR * count * each_ns
     asked = f"a rate of {rate_text(rate_bps)}" if rate_bps else "no rate"
     if min(late_ns) < -EARLY_NS - slack_ns:
-        return Verdict(False, f"probes came too early for {asked}", is_certain=True)
+        return Proof(False, f"probes came too early for {asked}", is_certain=True)
     if min(late_ns[-count // 4 :]) > LATE_NS + slack_ns:
-        return Verdict(False, f"probes came too late for {asked} (is the machine busy?)")
-    return Verdict(True, f"probes came on time for {asked}")
+        return Proof(False, f"probes came too late for {asked} (is the machine busy?)")
+    return Proof(True, f"probes came on time for {asked}")
 
 
 def _queue_alone(link: Link, _: Tcp) -> LanePath | None:
@@ -103,14 +103,14 @@ def _queue_alone(link: Link, _: Tcp) -> LanePath | None:
     ), Tcp()
 
 
-def _measure_queue(bench: Bench) -> Verdict:
+def _measure_queue(bench: Bench) -> Proof:
     packets, rate_bps = bench.lane.link.queue_packets, bench.direction.rate_bps
     assert packets is not None and rate_bps is not None
     sizes = [ETHERNET_BYTES + _JUMBO_MTU] + [SMALLEST_PROBE_BYTES] * (packets + _BEYOND_QUEUE)
     _, *behind = bench.probe(sizes, queued_ns=8 * NS_PER_S * sum(sizes) / rate_bps)
     held = [bool(probe.delays_ns) for probe in behind]
     passed = held == [True] * packets + [False] * _BEYOND_QUEUE
-    return Verdict(passed, f"a queue of {packets} held {sum(held)} of {len(held)} probes")
+    return Proof(passed, f"a queue of {packets} held {sum(held)} of {len(held)} probes")
 
 
 def _share_trial(
@@ -119,7 +119,7 @@ def _share_trial(
     rtt_ns: int = SHORT_RTT_NS,
     size: int = SMALLEST_PROBE_BYTES,
     visible: float = 1,
-) -> Trial:
+) -> SettingTrial:
     """For a field that is a share of the packets, of which a `visible` part shows it."""
 
     def alone(link: Link, _: Tcp) -> LanePath | None:
@@ -127,24 +127,24 @@ def _share_trial(
             return None
         return Link(rtt_ns=rtt_ns, **{field: max(share_pct, _LEAST_SHARE_PCT)}), Tcp()
 
-    def measure(bench: Bench) -> Verdict:
+    def measure(bench: Bench) -> Proof:
         share = getattr(bench.lane.link, field) / 100
         probes = bench.probe([size] * max(round(_EXPECTED_HITS / share), _FEWEST_PROBES))
         hits = sum(map(is_hit, probes))
         remark = f"{field.removesuffix('_pct')} at {100 * share:g}% hit {hits} of {len(probes)} probes"
-        return Verdict(is_plausible(hits, len(probes), share * visible), remark)
+        return Proof(is_plausible(hits, len(probes), share * visible), remark)
 
-    return Trial(alone, measure)
+    return SettingTrial(alone, measure)
 
 
 def _skipped_the_delay(probe: Probe) -> bool:
     return any(delay_ns < _REORDER_RTT_NS // 2 - EARLY_NS for delay_ns in probe.delays_ns)
 
 
-JITTER = Trial(_jitter_alone, _measure_jitter, _SIDE_BY_SIDE)
-BURST = Trial(_burst_alone, _measure_burst, _SIDE_BY_SIDE)
-RATE = Trial(_rates_alone, _measure_rate)
-QUEUE = Trial(_queue_alone, _measure_queue)
+JITTER = SettingTrial(_jitter_alone, _measure_jitter, _SIDE_BY_SIDE)
+BURST = SettingTrial(_burst_alone, _measure_burst, _SIDE_BY_SIDE)
+RATE = SettingTrial(_rates_alone, _measure_rate)
+QUEUE = SettingTrial(_queue_alone, _measure_queue)
 REORDER = _share_trial("reorder_pct", _skipped_the_delay, rtt_ns=_REORDER_RTT_NS)
 DUPLICATE = _share_trial("duplicate_pct", lambda probe: len(probe.delays_ns) > 1)
 # No receiver looks at the sender's MAC.

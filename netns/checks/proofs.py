@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from pqtestbed.netns.checks import impairments, loss, mtu, rate, rtt, tcp
-from pqtestbed.netns.checks.trials import Trial, Verdict
+from pqtestbed.netns.checks.trials import Proof, SettingTrial
 from pqtestbed.store.manifest import Check
 
 # A function measures the real lanes, and `Network` calls it. A trial runs because it stands here.
-PROOFS: dict[str, list[Trial | Callable[..., object]]] = {
+PROOFS: dict[str, list[SettingTrial | Callable[..., object]]] = {
     "rtt_ns": [rtt.check_rtt],
     "jitter_ns": [impairments.JITTER],
     "loss_up_pct": [loss.check_loss],
@@ -29,11 +29,13 @@ PROOFS: dict[str, list[Trial | Callable[..., object]]] = {
     "syn_backoff": [tcp.SYN_BACKOFF, tcp.read_defaults],
     "metrics_cache": [tcp.METRICS_CACHE, tcp.read_defaults],
 }
-TRIALS = list(dict.fromkeys(each for own in PROOFS.values() for each in own if isinstance(each, Trial)))
+TRIALS = list(
+    dict.fromkeys(each for own in PROOFS.values() for each in own if isinstance(each, SettingTrial))
+)
 
 
-def with_verdicts(check: Check, verdicts: Sequence[Verdict]) -> Check:
+def with_verdicts(check: Check, verdicts: Sequence[Proof]) -> Check:
     """One check for all that is measured of a lane. If any of it failed, it tells only of that."""
-    every = [Verdict(check["passed"], check["detail"]), *verdicts]
+    every = [Proof(check["passed"], check["detail"]), *verdicts]
     failed = [verdict for verdict in every if not verdict.passed]
     return {**check, "passed": not failed, "detail": "; ".join(verdict.remark for verdict in failed or every)}

@@ -7,7 +7,7 @@ from pqtestbed.model import Link, Tcp
 from pqtestbed.model.headers import TCP_IP_BYTES, TCP_TIMESTAMP_BYTES
 from pqtestbed.netns.checks.connections import connected, tcp_info, transfer_ns
 from pqtestbed.netns.checks.probes import open_prober
-from pqtestbed.netns.checks.trials import SHORT_RTT_NS, Bench, LanePath, Trial, Verdict
+from pqtestbed.netns.checks.trials import SHORT_RTT_NS, Bench, LanePath, Proof, SettingTrial
 from pqtestbed.netns.namespaces import sysctls
 from pqtestbed.netns.namespaces.handles import NetNamespace
 
@@ -18,7 +18,7 @@ _SLOW_BPS, _BLOCKERS, _BLOCKER_BYTES = 10**6, 5, 1250
 _INHERITED_RTO_US = 225_000
 
 
-def _measure_packets(bench: Bench) -> Verdict:
+def _measure_packets(bench: Bench) -> Proof:
     network, lane = bench.network, bench.lane
     full_bytes = lane.link.mtu - TCP_IP_BYTES
 
@@ -33,11 +33,11 @@ def _measure_packets(bench: Bench) -> Verdict:
     unit = "aggregate" if draws < _SEGMENTS else "packet"
     remark = f"{_SEGMENTS} packets of {segment_bytes + TCP_IP_BYTES} B met {draws} loss draws"
     if (unit, segment_bytes) == (lane.link.loss_unit, full_bytes):
-        return Verdict(True, remark)
-    return Verdict(False, f"{remark}, at mtu {lane.link.mtu} and loss_unit {lane.link.loss_unit}")
+        return Proof(True, remark)
+    return Proof(False, f"{remark}, at mtu {lane.link.mtu} and loss_unit {lane.link.loss_unit}")
 
 
-def _measure_start(bench: Bench) -> Verdict:
+def _measure_start(bench: Bench) -> Proof:
     """What each end of a new connection starts with."""
     tcp, full_bytes = bench.lane.tcp, bench.lane.link.mtu - TCP_IP_BYTES
     with connected(bench.network.client, bench.network.server, bench.lane) as ends:
@@ -60,14 +60,14 @@ def _measure_start(bench: Bench) -> Verdict:
             ):
                 pairs.append(("initrwnd", window_bytes // full_bytes, segments))
     faults = dict.fromkeys(f"{name} is {seen}, not {asked}" for name, seen, asked in pairs if seen != asked)
-    return Verdict(not faults, ", ".join(faults) or "TCP starts as set")
+    return Proof(not faults, ", ".join(faults) or "TCP starts as set")
 
 
-def read_defaults(client: NetNamespace, tcp: Tcp) -> list[Verdict]:
+def read_defaults(client: NetNamespace, tcp: Tcp) -> list[Proof]:
     """These two take up to a second to measure. That is done where they are set; else they are read back."""
     seen = sysctls.read_tcp(client)
     return [
-        Verdict(False, f"{name} reads back as {getattr(seen, name)}")
+        Proof(False, f"{name} reads back as {getattr(seen, name)}")
         for name in ("syn_backoff", "metrics_cache")
         if getattr(seen, name) != getattr(tcp, name)
     ]
@@ -77,23 +77,23 @@ def _linear_alone(_: Link, tcp: Tcp) -> LanePath | None:
     return (Link(SHORT_RTT_NS, loss_up_pct=100), tcp.of_namespace) if tcp.syn_backoff == "linear" else None
 
 
-def _measure_linear(bench: Bench) -> Verdict:
+def _measure_linear(bench: Bench) -> Proof:
     with bench.network.client.open_socket(socket.AF_INET, socket.SOCK_STREAM) as end:
         end.setblocking(False)
         end.connect_ex((bench.lane.server_address, 1))
         time.sleep(_FIRST_SYN_TIMEOUT_S * 1.1)
         if not tcp_info(end, "total_retrans"):
-            return Verdict(False, "a lost SYN was not repeated (is the machine busy?)")
+            return Proof(False, "a lost SYN was not repeated (is the machine busy?)")
         next_s = round(tcp_info(end, "rto") / 1e6)
     remark = f"with syn_backoff linear, a second lost SYN is repeated after {next_s} s"
-    return Verdict(next_s == _FIRST_SYN_TIMEOUT_S, remark, is_certain=True)
+    return Proof(next_s == _FIRST_SYN_TIMEOUT_S, remark, is_certain=True)
 
 
 def _cache_alone(_: Link, tcp: Tcp) -> LanePath | None:
     return (Link(SHORT_RTT_NS, rate_down_bps=_SLOW_BPS), tcp.of_namespace) if tcp.metrics_cache else None
 
 
-def _measure_cache(bench: Bench) -> Verdict:
+def _measure_cache(bench: Bench) -> Proof:
     """Whether one slow handshake lengthens the next connection's timeout."""
     client, server, lane = bench.network.client, bench.network.server, bench.lane
     with open_prober(client, server, lambda *_: None) as prober:
@@ -105,18 +105,18 @@ def _measure_cache(bench: Bench) -> Verdict:
                 one.shutdown(socket.SHUT_WR)
                 other.recv(1)
     if slow_us < _INHERITED_RTO_US:
-        return Verdict(False, "could not slow a handshake down to try metrics_cache (is the machine busy?)")
+        return Proof(False, "could not slow a handshake down to try metrics_cache (is the machine busy?)")
     with connected(client, server, lane) as (near, _):
         rto_us = tcp_info(near, "rto")
     remark = f"with metrics_cache, the timeout after one of {slow_us // 1000} ms is {rto_us // 1000} ms"
-    return Verdict(rto_us >= _INHERITED_RTO_US, remark)
+    return Proof(rto_us >= _INHERITED_RTO_US, remark)
 
 
 def _bare(link: Link) -> Link:
     return Link(SHORT_RTT_NS, mtu=link.mtu, loss_unit=link.loss_unit)
 
 
-PACKETS = Trial(lambda link, _: (_bare(link), Tcp()), _measure_packets, ways=("down",), is_gentle=True)
-START = Trial(lambda link, tcp: (_bare(link), tcp), _measure_start, ways=("up",), is_gentle=True)
-SYN_BACKOFF = Trial(_linear_alone, _measure_linear, ways=("up",))
-METRICS_CACHE = Trial(_cache_alone, _measure_cache, ways=("up",))
+PACKETS = SettingTrial(lambda link, _: (_bare(link), Tcp()), _measure_packets, ways=("down",), is_gentle=True)
+START = SettingTrial(lambda link, tcp: (_bare(link), tcp), _measure_start, ways=("up",), is_gentle=True)
+SYN_BACKOFF = SettingTrial(_linear_alone, _measure_linear, ways=("up",))
+METRICS_CACHE = SettingTrial(_cache_alone, _measure_cache, ways=("up",))

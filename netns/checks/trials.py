@@ -29,7 +29,7 @@ _MOST_AT_ONCE = 8
 LanePath = tuple[Link, Tcp]
 
 
-class Verdict(NamedTuple):
+class Proof(NamedTuple):
     """One that `is_certain` can't be the work of noise, so it is not measured again."""
 
     passed: bool
@@ -95,11 +95,11 @@ class Bench:
         return probes
 
 
-class Trial(NamedTuple):
+class SettingTrial(NamedTuple):
     """`stand_in` gives a path with the lane's setting alone, or None if the lane lacks the setting."""
 
     stand_in: Callable[[Link, Tcp], LanePath | None]
-    measure: Callable[[Bench], Verdict]
+    measure: Callable[[Bench], Proof]
     lane_count: int = 1
     ways: tuple[Way, ...] = ("up", "down")
     # It sends so little that it can take a real lane which has no other setting, such as the controls'.
@@ -107,10 +107,10 @@ class Trial(NamedTuple):
 
 
 def run_trials(
-    trials: Sequence[Trial],
+    trials: Sequence[SettingTrial],
     network: Lanes,
     open_spare: Callable[[list[LanePath]], AbstractContextManager[Lanes]],
-) -> list[list[Verdict]]:
+) -> list[list[Proof]]:
     """The verdicts on each lane of the network."""
     needs = {
         path: [(trial, stand_in) for trial in trials if (stand_in := trial.stand_in(*path))]
@@ -118,7 +118,7 @@ def run_trials(
     }
     short = (lane for lane in network.lanes if SHORT_RTT_NS <= lane.link.rtt_ns <= _LONGEST_SHORT_RTT_NS)
     real = {(replace(lane.link, rtt_ns=SHORT_RTT_NS), lane.tcp): lane for lane in short}
-    by_spare: dict[Tcp, list[tuple[Trial, LanePath]]] = {}
+    by_spare: dict[Tcp, list[tuple[SettingTrial, LanePath]]] = {}
     verdicts, turn = {}, threading.Lock()
     for trial, path in dict.fromkeys(need for own in needs.values() for need in own):
         if trial.is_gentle and path in real:
@@ -139,18 +139,18 @@ def run_trials(
     ]
 
 
-def _run(trial: Trial, network: Lanes, lanes: Sequence[Lane], turn: threading.Lock) -> list[Verdict]:
+def _run(trial: SettingTrial, network: Lanes, lanes: Sequence[Lane], turn: threading.Lock) -> list[Proof]:
     benches = [Bench(network, lanes, way, turn) for way in trial.ways]
     with ThreadPoolExecutor(len(benches)) as pool:
         return list(pool.map(functools.partial(_settle, trial), benches))
 
 
-def _settle(trial: Trial, bench: Bench) -> Verdict:
+def _settle(trial: SettingTrial, bench: Bench) -> Proof:
     for _ in rounds(_LEAST_ROUNDS):
         try:
             verdict = trial.measure(bench)
         except OSError as error:
-            verdict = Verdict(False, f"its traffic failed: {error}", is_certain=True)
+            verdict = Proof(False, f"its traffic failed: {error}", is_certain=True)
         if verdict.passed or verdict.is_certain:
             break
     if len(trial.ways) > 1:

@@ -29,7 +29,6 @@ from pqtestbed.netns.namespaces.offloads import read_offloads, segment_on_sendin
 from pqtestbed.netns.namespaces.wiring import LOOPBACK, Interface, Wiring, route, route_lane, transmitted
 from pqtestbed.netns.shapers.base import Shaper
 from pqtestbed.netns.shapers.qdisc import (
-    LONGEST_JITTER_NS,
     UNLIMITED,
     Backlog,
     Netem,
@@ -83,10 +82,9 @@ class NetemShaper(Shaper):
     @staticmethod
     def obstacle(links: Iterable[Link]) -> str | None:
         for link in links:
-            if link.burst_ns:
-                return "netem counts bursts of loss in packets, and link.burst is a time"
-            if link.jitter_ns > LONGEST_JITTER_NS:
-                return "netem has no jitter above 2.1 s"
+            for field, impairment in link.impairments.items():
+                if reason := impairment.why_not_netem(getattr(link, field)):
+                    return reason
         return None if has_netem() else "this kernel has no netem (sch_netem)"
 
     def _build(self, lane: Lane, seed: int) -> tuple[_Path, _Path]:

@@ -14,7 +14,6 @@ from pqtestbed.netns.namespaces.wiring import Interface
 # netem's limit also counts the packets that it is delaying.
 UNLIMITED = 2**31 - 1
 # netem's jitter is a signed 32-bit count of nanoseconds, and it draws from twice that range.
-LONGEST_JITTER_NS = 2**31 - 1
 
 _CERTAIN = 2**32 - 1
 _HANDLE = 0x10000

@@ -17,7 +17,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pqtestbed import process
 from pqtestbed.errors import HostError
 from pqtestbed.model.headers import ETHERNET_BYTES
 from pqtestbed.netns.flows import DrawSource
@@ -25,6 +24,7 @@ from pqtestbed.netns.lanes import Direction, DirectionCounters, Lane, LaneCounte
 from pqtestbed.netns.namespaces.offloads import read_offloads, segment_on_sending
 from pqtestbed.netns.namespaces.wiring import Wiring, route_lane
 from pqtestbed.netns.shapers.base import Shaper
+from pqtestbed.system import process
 from pqtestbed.toolchain import Toolchain
 
 _CORES_PER_WIRE = 4

@@ -13,9 +13,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pqtestbed import process
 from pqtestbed.errors import HostError
 from pqtestbed.netns.vm.kernel import ensure_kernel
+from pqtestbed.system import process
 from pqtestbed.toolchain import cache
 
 _QEMU = "qemu-system-x86_64"

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pqtestbed import process
 from pqtestbed.errors import HostError
+from pqtestbed.system import process
 from pqtestbed.toolchain import cache, downloads
 
 _META_PACKAGE = "linux-image-amd64"

@@ -12,7 +12,7 @@ from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.population import populations
 from pqtestbed.analysis.stats.stored_run import StoredRun, side_by_side
 from pqtestbed.config import load_experiment
-from pqtestbed.protocols import protocol_of
+from pqtestbed.flights import model_of
 from pqtestbed.store.manifest import read_manifest, write_manifest
 
 NOISE = np.linspace(0, 0.5, 150)
@@ -27,7 +27,7 @@ def as_modelled(path, experiment):
     """Every cell takes what the flight model says."""
     cells = load_experiment(experiment).cells
     recorded = {each: recording(300, 2000 + each.suite.padding_bytes, 1) for each in cells}
-    times = {each: sum(protocol_of(each).predict(each, recorded[each], {})) + NOISE for each in cells}
+    times = {each: sum(model_of(each, recorded[each]).play().end) + NOISE for each in cells}
     store(path, times, {each: {"recording": each.id} for each in cells})
     manifest = read_manifest(path)
     manifest["recordings"] |= {each.id: recorded[each] for each in cells}

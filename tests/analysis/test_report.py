@@ -17,7 +17,7 @@ from support import pqtestbed
 from support.synthetic import SUITES, cell, grid, store, sweep
 
 from pqtestbed.analysis import load, print_summary, write_outputs
-from pqtestbed.store.outputs import Outputs
+from pqtestbed.system.outputs import Outputs
 
 HOSTILE = "=\"'<script>alert(1)</script> ../$x$ $\\no$ 100%|a_b \x1b[31m"
 SHOWN = HOSTILE.replace("\x1b", " ")

@@ -18,7 +18,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from native.lwe import builds, peers
 from native.lwe.driver import FRODO2016, FRODOKEM
 
-from pqtestbed import process, toolchain
+from pqtestbed import toolchain
+from pqtestbed.system import process
 
 ROUNDS, QUANTILE = 100, 0.05
 # The -march for liboqs, and how many times as fast as it we should be. Skylake has AVX2 and AES-NI, no more.

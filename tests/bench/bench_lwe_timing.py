@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from native.lwe import builds
 
-from pqtestbed import process
+from pqtestbed.system import process
 
 THRESHOLD = 4.5  # the usual bound on |t|: chance passes it about once in 100,000 tries
 AES, SHAKE = "FrodoKEM-640-AES", "FrodoKEM-640-SHAKE"

@@ -21,12 +21,12 @@ import pqtestbed
 from pqtestbed import toolchain
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.config import load_experiment
-from pqtestbed.process import cpu_seconds
-from pqtestbed.replay.record import Action, RecordedConnection
+from pqtestbed.replay.record import Action, Recording
 from pqtestbed.replay.script import Scaling, scripts_of
 from pqtestbed.sweep import trials
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.testbed import open_setup
+from pqtestbed.system.process import cpu_seconds
 
 RUNS = 10
 PADDINGS = range(100, 107)
@@ -135,7 +135,7 @@ def drift():
         slow_down(child, [*named(child.pid, "nginx"), *named(child.pid, "s_timer")])
         took_s, states = time.monotonic() - began_s, [e["state"] for e in sweep.manifest["cells"].values()]
         drift_pct = max(
-            each["most_cpu_drift_pct"] for each in sweep.manifest["parts"][0]["settings"]["shifts"]
+            each["most_cpu_drift_pct"] for each in sweep.manifest["parts"][0]["settings"]["watchdogs"]
         )
     figure = (
         f"{states.count('ok')} of {len(states)} ok in {took_s:.0f} s; drift of up to {drift_pct} % was seen"
@@ -172,7 +172,7 @@ def one_packet_longer(connection, number):
         return [*actions[:at], Action(letter, actions[at].amount + 1448), *actions[at + 1 :]]
 
     sides = longer(connection.client, "r"), longer(connection.server, "w")
-    return scripts_of(RecordedConnection(connection.sample, *sides), number)
+    return scripts_of(Recording(connection.sample, *sides), number)
 
 
 def replay():

@@ -18,10 +18,10 @@ from support.loopback_tls import attempt_once
 from pqtestbed.certificates import der
 from pqtestbed.config import load_experiment
 from pqtestbed.model import NS_PER_MS, NS_PER_S
-from pqtestbed.process import HERE, Place
 from pqtestbed.protocols import open_workspace
-from pqtestbed.protocols.tls import Tls
+from pqtestbed.protocols.tls import TlsProtocol
 from pqtestbed.servers.base import ServerOptions, Site
+from pqtestbed.system.process import HERE, Place
 
 KEM_TIMES = {"keygen": "10ms", "encapsulate": "20ms", "decapsulate": "40ms"}
 SCHEMES = {
@@ -45,14 +45,14 @@ class Bench:
     def serve(self, suite=None, **files):
         site = Site(suite or self.suite, replace(self.files, **files), free_ports(1))
         options = ServerOptions([1], address=LOOPBACK, place=self.place)
-        self.server = self.stack.enter_context(Tls().server(self.workspace, [site], options))
+        self.server = self.stack.enter_context(TlsProtocol().server(self.workspace, [site], options))
         return site.endpoint
 
     def attempt(self, endpoint=None, page_bytes=None, port=None):
         """Any ticket comes from the endpoint, even if the attempt goes to another `port`."""
-        requests = Tls().requests(self.suite, endpoint or self.serve())
+        requests = TlsProtocol().requests(self.suite, endpoint or self.serve())
         requests = requests._replace(timed=requests.timed._replace(port=port or requests.timed.port))
-        with Tls().client(self.workspace, self.place) as client:
+        with TlsProtocol().client(self.workspace, self.place) as client:
             client.define(requests.timed.settings)
             for request in filter(None, [requests.ticket, requests.timed]):
                 before_s = client.cpu_seconds(), self.server.cpu_seconds()
@@ -228,7 +228,7 @@ def test_a_server_that_takes_no_early_data_is_a_mismatch(bench):
 def test_early_data_that_is_refused_in_spite_of_the_ticket_is_a_mismatch(bench):
     suite, first = bench(resume=True, early_data=True), free_ports(2)
     sites = [Site(replace(suite.suite, early_data=not n), suite.files, first + n) for n in range(2)]
-    with Tls().server(suite.workspace, sites, ServerOptions([1], address=LOOPBACK)) as suite.server:
+    with TlsProtocol().server(suite.workspace, sites, ServerOptions([1], address=LOOPBACK)) as suite.server:
         sample = suite.attempt(sites[0].endpoint, page_bytes=1, port=sites[1].port)
     assert (sample.outcome, sample.detail) == ("mismatch", "the server refused the 0-RTT data")
 

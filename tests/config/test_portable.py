@@ -10,7 +10,7 @@ from support.site_chains import make_site
 from pqtestbed.config import load_experiment
 from pqtestbed.config.portable import portable_files
 from pqtestbed.errors import InputError
-from pqtestbed.store.outputs import Outputs
+from pqtestbed.system.outputs import Outputs
 
 CHAIN = (ROOT / "experiments/typical-chain.pem").read_bytes()
 

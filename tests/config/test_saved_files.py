@@ -25,7 +25,6 @@ VARIANTS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "CR": CLEAN.replace("\n", "\r"),
     "upper case": CLEAN.upper().replace("CAFÉ", "café"),
@@ -34,7 +33,6 @@ VARIANTS = {
     "hyphen in a key": CLEAN.replace("loss_unit", "loss-unit"),
     "quotes": CLEAN.replace("1500", '"1500"').replace("true", "'yes'"),
     "document markers": f"%YAML 1.1\n---\n{CLEAN}...\n---\n",
-    "Markdown fence": f"```yaml\n{CLEAN}```\n",
 }
 
 
@@ -44,10 +42,17 @@ def test_same_as_the_clean_file(load, content):
     assert (saved.name, saved.samples, saved.cells) == ("café", 1500, load(CLEAN).cells)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize("name", ["ÅÄÖ", "½ ± °", "é"])
 def test_a_short_file_is_not_taken_for_another_encoding(load, name, encoding):
     assert load(f"samples: 5\nname: {name}\n".encode(encoding)).name == name
+
+
+@pytest.mark.parametrize(
+    "content", [CLEAN.encode("utf-16-le"), CLEAN.encode("utf-16")[:-1]], ids=["no mark", "cut"]
+)
+def test_utf_16_that_cannot_be_read_is_named(refusal, content):
+    assert "save it as text in UTF-8" in refusal(content)
 
 
 def test_lines_are_counted_in_any_encoding(refusal):

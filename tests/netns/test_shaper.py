@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, WARNINGS
 
-from pqtestbed import process
+from pqtestbed.system import process
 
 SOURCE = Path(__file__).with_name("link_test.c")
 LINK = ROOT / "testbed/pqtestbed/netns/link"

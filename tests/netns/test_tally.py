@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, WARNINGS
 
-from pqtestbed import process
+from pqtestbed.system import process
 
 SOURCE = Path(__file__).with_name("tally_test.c")
 TALLY = ROOT / "netns/tally"

@@ -113,7 +113,7 @@ def test_syn_backoff_decides_when_a_syn_is_repeated(toolchain, backoff, syns):
 
 @pytest.mark.parametrize("cached", [False, True])
 def test_a_connection_leaves_metrics_behind_only_if_asked(toolchain, cached):
-    from pqtestbed import process
+    from pqtestbed.system import process
 
     with network(toolchain, (Link(rtt_ns=20 * MS), Tcp(metrics_cache=cached))) as net:
         with connected(net, net.lanes[0]) as (client, server):

@@ -1,22 +1,25 @@
 """The seams hold: a protocol that knows nothing of TCP, TLS, nginx or s_timer is swept like any other."""
 
+import re
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support import within_binomial_bounds
 
-from pqtestbed import load, process
+from pqtestbed import load
+from pqtestbed.cli import main
 from pqtestbed.clients.base import Request, Settings
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.clients.line_protocol import LineClient
 from pqtestbed.config import load_experiment
+from pqtestbed.model.transports import TRANSPORTS, Transport
 from pqtestbed.protocols import PROTOCOLS
 from pqtestbed.protocols.base import Protocol, Requests
 from pqtestbed.servers.base import Server
 from pqtestbed.sweep.run import run_experiment
+from pqtestbed.system import process
 
 pytestmark = pytest.mark.namespaces
 
@@ -38,9 +41,6 @@ class EchoServer(Server):
 
 
 class Echo(Protocol):
-    def refusal(self, cell):
-        return "an echo has nothing to resume" if cell.suite.resume else None
-
     def client(self, workspace, place, recorder=None):
         return LineClient(PROGRAM, {}, place)
 
@@ -54,26 +54,24 @@ class Echo(Protocol):
     def check_stack(self, network, connections):
         return {"kind": "link", "subject": "UDP", "passed": True, "detail": "", "cells": [], "figures": {}}
 
-    client_variables = play = None
 
-
-def test_another_protocol_is_swept_checked_and_summarised(toolchain, tmp_path, monkeypatch):
+def test_another_protocol_goes_from_yaml_to_the_report(toolchain, tmp_path, monkeypatch):
+    """These two entries are all that it adds to the product."""
     monkeypatch.setitem(PROTOCOLS, "echo", Echo)
-    link, tls = {"rtt": f"{RTT_MS}ms", "loss": "10%"}, {"resume": [False, True]}
-    experiment = load_experiment(
-        {"link": link, "tls": tls, "samples": 300, "timeout": "300ms", "tolerance": "20ms"}
+    monkeypatch.setitem(TRANSPORTS, "echo", Transport("Echo", None, True, False, "handshake_ms"))
+    (tmp_path / "e.yaml").write_text(
+        f"{{protocol: [tls, echo], link: {{rtt: {RTT_MS}ms, loss: 10%}}, percentiles: 25, "
+        "samples: 200, timeout: 300ms, tolerance: 20ms}"
     )
-    run_experiment(
-        replace(experiment, cells=tuple(replace(c, protocol="echo") for c in experiment.cells)), tmp_path
+    assert main(["run", str(tmp_path / "e.yaml"), "--out", str(tmp_path / "run")]) == 0
+    run = load(tmp_path / "run")
+    tls, echoed = run.summary().itertuples()
+    assert (echoed.protocol, echoed.n, echoed.p25_ms // RTT_MS, tls.p25_ms // RTT_MS) == ("echo", 200, 1, 2)
+    assert within_binomial_bounds(echoed.failed, 200, 1 - 0.9**2)
+    assert "UDP" in {check["subject"] for check in run.manifest["parts"][0]["checks"]}
+    assert re.search(
+        r"With Echo, it takes \d\d\.\d ms .* less than with TCP", (run.path / "report.html").read_text()
     )
-    run = load(tmp_path)
-    echoed, refused = run.summary().itertuples()
-    assert (echoed.state, echoed.n, echoed.p25_ms // RTT_MS) == ("ok", 300, 1)
-    assert within_binomial_bounds(echoed.failed, 300, 1 - 0.9**2)
-    assert (refused.state, refused.reason) == ("unsupported", "an echo has nothing to resume")
-    assert {"UDP", f"loss: rtt {RTT_MS}ms, loss 10%"} <= {
-        c["subject"] for c in run.manifest["parts"][0]["checks"]
-    }
 
 
 def test_live_handshakes_need_no_recorder(toolchain, tmp_path, monkeypatch, capsys):

@@ -8,7 +8,7 @@ from pqtestbed import InputError
 from pqtestbed.cli import key_flags
 from pqtestbed.config import load_experiment
 from pqtestbed.model import shown_columns
-from pqtestbed.protocols import open_workspace, protocol_of
+from pqtestbed.protocols import open_workspace
 
 BOTH = ["tls", "quic"]
 
@@ -56,9 +56,9 @@ def test_what_could_have_no_effect_is_refused(source, message):
         ({"tls": {"kex": "mceliece348864"}}, "mceliece348864"),
     ],
 )
-def test_what_cannot_work_is_unsupported_with_the_reason(source, reason):
-    (cell,) = load_experiment({"protocol": "quic", **source}).cells
-    assert reason in protocol_of(cell).refusal(cell)
+def test_what_cannot_work_is_refused_with_the_reason(source, reason):
+    with pytest.raises(InputError, match=reason):
+        load_experiment({"protocol": "quic", **source})
 
 
 @pytest.mark.parametrize(
@@ -77,5 +77,5 @@ def test_the_flag_for_the_window_serves_both_protocols(flags, windows):
 
 def test_a_run_without_quic_builds_none_of_it(monkeypatch):
     monkeypatch.delattr("pqtestbed.toolchain.quic.ensure")
-    with open_workspace(load_experiment({"protocol": BOTH, "mode": "replay"}).cells, ()) as workspace:
+    with open_workspace(load_experiment({"protocol": BOTH, "mode": "replay"}).measurable, ()) as workspace:
         assert workspace.toolchain.quic is None and not workspace.toolchain.patches

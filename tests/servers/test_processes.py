@@ -22,9 +22,9 @@ from support.loopback import LOOPBACK, eventually, free_ports, is_running
 from pqtestbed import certificates
 from pqtestbed.errors import HostError
 from pqtestbed.model import Suite
-from pqtestbed.process import Place
 from pqtestbed.servers.base import ServerOptions, Site, SiteError
 from pqtestbed.servers.nginx import Nginx
+from pqtestbed.system.process import Place
 
 PLAIN = Suite(kex="X25519")
 OWNER = """

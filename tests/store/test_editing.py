@@ -9,7 +9,7 @@ from support.simulation import SimulatedRun
 
 from pqtestbed import load
 from pqtestbed.cli import main
-from pqtestbed.store.outputs import Outputs
+from pqtestbed.system.outputs import Outputs
 
 SCHEME = {"kind": "sig", "public_key": "2kB", "sign": "1ms", "verify": "1ms"}
 # Each key with the values that an edit may give it.

@@ -12,7 +12,7 @@ from support.simulation import SimulatedRun
 from pqtestbed import load
 from pqtestbed.errors import InputError
 from pqtestbed.store import manifest, samples
-from pqtestbed.store.files import write_atomically
+from pqtestbed.system.files import write_atomically
 
 OK = ("ok", None)
 LATER = {"unix_s": 1_800_001_000}

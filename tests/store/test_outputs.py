@@ -14,8 +14,8 @@ from pqtestbed.analysis.figures.rendering import Rendered
 from pqtestbed.analysis.report import page
 from pqtestbed.cli import main
 from pqtestbed.errors import InputError
-from pqtestbed.store import outputs
-from pqtestbed.store.outputs import File, Outputs
+from pqtestbed.system import outputs
+from pqtestbed.system.outputs import File, Outputs
 
 RELEASED = Path(__file__).parent / "released/594cb31"
 

@@ -8,7 +8,7 @@ from support.simulation import BEGINS_NS, SimulatedRun
 from pqtestbed.errors import HostError
 from pqtestbed.model import NS_PER_S
 from pqtestbed.store import manifest, samples
-from pqtestbed.store.files import write_atomically
+from pqtestbed.system.files import write_atomically
 
 OK = ("ok", None)
 LATER = {"unix_s": 1_800_001_000}

@@ -6,10 +6,10 @@ import time
 
 from pqtestbed.clients.base import Attempt
 from pqtestbed.model import NS_PER_S
-from pqtestbed.process import Place
-from pqtestbed.protocols.tls import Tls
+from pqtestbed.protocols.tls import TlsProtocol
+from pqtestbed.protocols.workspace import Workspace
 from pqtestbed.servers.base import ServerOptions, Site
-from pqtestbed.workspace import Workspace
+from pqtestbed.system.process import Place
 from support.loopback import LOOPBACK, free_ports
 
 TIMEOUT_NS = 300 * NS_PER_S
@@ -26,7 +26,7 @@ def attempt_once(client, request, page_bytes=None, timeout_ns=TIMEOUT_NS):
 @contextlib.contextmanager
 def loopback_tls(toolchain, suites, *, cpus=None):
     """Gives a function that makes one attempt with a suite."""
-    tls, place = Tls(), Place(cpus=cpus)
+    tls, place = TlsProtocol(), Place(cpus=cpus)
     with Workspace(toolchain) as workspace:
         ports = enumerate(suites, free_ports(len(suites)))
         sites = [Site(suite, workspace.credentials(suite), port) for port, suite in ports]

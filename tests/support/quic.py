@@ -14,9 +14,9 @@ from typing import NamedTuple
 from pqtestbed.clients.base import Attempt
 from pqtestbed.config import load_experiment
 from pqtestbed.model import NS_PER_S
-from pqtestbed.process import HERE
-from pqtestbed.protocols import open_workspace, protocol_of
+from pqtestbed.protocols import open_workspace, protocol_for
 from pqtestbed.servers.base import ServerOptions, Site
+from pqtestbed.system.process import HERE
 from support.loopback import LOOPBACK, free_ports
 from support.loopback_tls import attempt_once
 
@@ -137,14 +137,14 @@ def connect_each(cell, relays, *, page=None, served=None, port=None, timeout_s=3
         if not port:
             own = Site(served.suite, replace(workspace.credentials(served.suite), **files), site.port)
             stack.enter_context(
-                protocol_of(served).server(workspace, [own], ServerOptions(PAGES, address=LOOPBACK))
+                protocol_for(served.stack).server(workspace, [own], ServerOptions(PAGES, address=LOOPBACK))
             )
             site = replace(site, credentials=replace(site.credentials, ca=own.credentials.ca))
-        requests = protocol_of(cell).requests(cell.suite, site.endpoint)
+        requests = protocol_for(cell.stack).requests(cell.suite, site.endpoint)
         ports = stack.enter_context(relaying(relays, site.port)) or [site.port]
         usual = workspace.client_environment()
         workspace.client_environment = lambda: usual | environment
-        with protocol_of(cell).client(workspace, HERE) as client:
+        with protocol_for(cell.stack).client(workspace, HERE) as client:
             client.define(requests.timed.settings)
             if requests.ticket:
                 assert attempt_once(client, requests.ticket).outcome == "ok"

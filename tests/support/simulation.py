@@ -25,7 +25,7 @@ from pqtestbed.errors import HostError
 from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.netns import Lane
 from pqtestbed.protocols import PROTOCOLS
-from pqtestbed.protocols.tls import Tls
+from pqtestbed.protocols.tls import TlsProtocol
 from pqtestbed.servers.base import Caller, Server
 from pqtestbed.store.samples import read_tables
 from pqtestbed.sweep.host import Host
@@ -327,7 +327,7 @@ class _Client(Client):
         return 0
 
 
-class _SimulatedTls(Tls):
+class _SimulatedTls(TlsProtocol):
     def client(self, workspace, place, recorder=None):
         return _Client(workspace.host, place.namespace and place.namespace.network, recorder)
 

@@ -1,10 +1,12 @@
 """Runs with known contents, written through the store."""
 
+import io
 import itertools
 import math
 import zlib
 
 import numpy as np
+import pyarrow.parquet
 
 from pqtestbed.model import NS_PER_MS, Cell, Link, Suite
 from pqtestbed.store import samples
@@ -84,11 +86,19 @@ def store(path, times_by_cell, entries=None, name="synthetic", checks=(), seed=N
 
 
 def add(path, rows):
-    return samples.add_file(path, "samples", "a", samples.encode([table_of(rows)]))
+    return samples.add_file(path, "samples", "a", encoded(rows))
+
+
+def encoded(rows):
+    runs = itertools.groupby(rows, lambda row: row["valid"])
+    return samples.encode(
+        (samples.pack([{name: row.get(name) for name in COLUMNS} for row in run]), valid)
+        for valid, run in runs
+    )
 
 
 def table_of(rows):
-    return samples.to_table({name: row.get(name) for name in COLUMNS} for row in rows)
+    return pyarrow.parquet.read_table(io.BytesIO(encoded(rows)))
 
 
 def sweep(cells, count=300, seed=1):

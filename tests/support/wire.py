@@ -8,14 +8,16 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from pqtestbed.flights import model_of
 from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Link, Suite, Tcp
-from pqtestbed.protocols import protocol_of
 from pqtestbed.replay import record
 from pqtestbed.sweep import plan
 from pqtestbed.sweep import testbed as testbeds
+from pqtestbed.sweep.connector import Connector
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.plan.lanes import LanePlan
-from pqtestbed.sweep.scheduling.attempts import Start, Step
+from pqtestbed.sweep.scheduling.attempts import Start
+from pqtestbed.sweep.scheduling.schedule import Step
 from support.traffic import BACKEND
 
 _EVERY_PROTOCOL, _SO_RCVBUFFORCE = 3, 33
@@ -57,9 +59,8 @@ def measured(seen):
 
 
 def modelled(cell, recording):
-    protocol = protocol_of(cell)
-    waited_ms = protocol.predict(cell, recording, {}).round_trips_ms
-    return protocol.packets(cell, recording), int(round(waited_ms * NS_PER_MS) // cell.link.rtt_ns)
+    played = model_of(cell, recording).play()
+    return list(map(len, played.departures)), round(played.end.round_trips_ms * NS_PER_MS) // cell.link.rtt_ns
 
 
 def without_writes(recording):
@@ -81,10 +82,10 @@ def observe(cells, gap_ms=10, repeats=1):
         testbeds.open_setup(Host(), cells, [], BACKEND, seed=1) as setup,
         testbeds.Testbed(setup, plan.TestbedPlan(cells, lanes), record=True) as testbed,
     ):
-        testbed.serve(cells)
+        connector = Connector(testbed, testbed.serve(cells))
         by_exchange = {cell.exchange: cell for cell in cells}
-        recordings = {exchange: _record(setup, testbed, cell) for exchange, cell in by_exchange.items()}
-        ready = [testbed.live(cell, testbed.lanes(cell.id)) for cell in cells]
+        recordings = {exchange: _record(setup, connector, cell) for exchange, cell in by_exchange.items()}
+        ready = [connector.live(cell, connector.lanes(cell.id)) for cell in cells]
         seen = []
         for _ in range(repeats):
             schedule = _InTurn(ready, gap_ms)
@@ -100,10 +101,10 @@ def observe(cells, gap_ms=10, repeats=1):
     return seen
 
 
-def _record(setup, testbed, cell):
-    ready, connections = testbed.live(cell, testbed.lanes("recording")), []
+def _record(setup, connector, cell):
+    ready, connections = connector.live(cell, connector.lanes("recording")), []
     setup.loop.once(ready)
-    recorders = testbed.clients[0].recorder, testbed.server.recorder
+    recorders = connector.testbed.clients[0].recorder, connector.server.recorder
     for _ in range(3):
         for recorder in recorders:
             recorder.clear()

@@ -10,9 +10,9 @@ import pytest
 from support.simulation import SimulatedRun
 from support.sweeps import Sweep
 
-from pqtestbed import user_command
+from pqtestbed.own_programs import job as command_job
+from pqtestbed.own_programs.serial_server import IdleWatch
 from pqtestbed.servers.base import Caller
-from pqtestbed.sweep.serial_server import IdleWatch
 
 URL = '"https://$PQTESTBED_HOST:$PQTESTBED_PORT'
 CURL = 'curl -sS --curves X25519 --cacert "$PQTESTBED_CA"'
@@ -61,7 +61,7 @@ def assert_reasons(folder, expected, **keys):
     ],
 )
 def test_a_pipeline_fails_if_a_part_does_and_is_otherwise_as_in_sh(text, status, output):
-    done = subprocess.run(["sh", "-c", user_command._script(text)], capture_output=True, text=True)
+    done = subprocess.run(["sh", "-c", command_job._script(text)], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (status, output)
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 from support.sweeps import Sweep, descendants, named
 
-from pqtestbed.process import cpu_seconds
+from pqtestbed.system.process import cpu_seconds
 
 pytestmark = pytest.mark.namespaces
 
@@ -111,7 +111,7 @@ def test_a_pause_of_all_its_processes_is_voided(tmp_path):
     errors = child.communicate()[1]
     assert child.returncode == 0, errors
     assert sweep.rows().handshake_ms.max() > 1000 and sweep.valid().handshake_ms.max() < 300
-    assert sweep.manifest["parts"][0]["settings"]["shifts"][0]["pauses"] >= 1
+    assert sweep.manifest["parts"][0]["settings"]["watchdogs"][0]["pauses"] >= 1
 
 
 @pytest.mark.exhaustive

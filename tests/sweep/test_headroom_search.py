@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from pqtestbed.headroom import RESOLUTION_BYTES, last_before_step
+from pqtestbed.tools.headroom import RESOLUTION_BYTES, last_before_step
 
 
 @pytest.mark.parametrize("step", [1, 5, 100, 4321, 4322, 70_000])

@@ -6,7 +6,7 @@ from support.sweeps import Sweep
 from pqtestbed import load
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.config import load_experiment
-from pqtestbed.protocols import protocol_of
+from pqtestbed.flights import model_of
 
 RTT_MS, PAYLOAD_BYTES = 100, 1448
 
@@ -50,10 +50,7 @@ def test_each_end_has_its_own_window_and_the_model_knows_it(tmp_path, padding, r
     (sweep := Sweep(tmp_path, link={"rtt": f"{RTT_MS}ms"}, tls=tls, tcp=tcp, samples=5)).run()
     assert (load(sweep.out).summary().p50_ms // RTT_MS).tolist() == [count for _, count in round_trips]
     for result, (_, count) in zip(StoredRun(sweep.out).results, round_trips, strict=True):
-        assert (
-            protocol_of(result.cell).predict(result.cell, result.recording, {}).round_trips_ms
-            == count * RTT_MS
-        )
+        assert model_of(result.cell, result.recording).play().end.round_trips_ms == count * RTT_MS
 
 
 def test_an_ends_window_follows_initcwnd_unless_it_is_given():

@@ -7,7 +7,7 @@ from support.simulation import SimulatedRun
 
 from pqtestbed import load
 from pqtestbed.clients.base import Sample
-from pqtestbed.replay.record import Action, RecordedConnection
+from pqtestbed.replay.record import Action, Recording
 from pqtestbed.replay.script import Scaling, scripts_of
 from pqtestbed.replay.verify import Replayed, check_replay
 
@@ -68,7 +68,7 @@ def test_few_recordings_bound_no_tail_however_many_samples_play_them(tmp_path):
 
 def test_a_devices_own_time_is_added_before_the_flight_that_waits_for_it():
     steps = [("c", 10**5), ("w", 1), ("r", 2), ("c", 10**5), ("w", 3), ("w", 4), ("h", 0)]
-    connection = RecordedConnection(Sample(0, "ok"), [Action(*step) for step in steps], [])
+    connection = Recording(Sample(0, "ok"), [Action(*step) for step in steps], [])
     assert (
         scripts_of(connection, 0, Scaling(2, (10**6, 5 * 10**6))).client == "c1200000 w1 r2 c5200000 w3 w4 h"
     )

@@ -4,7 +4,7 @@
 
 #include "core/driver.h"
 
-/* Its settings: supervisor and job (see netns/supervise), tap (see tap.h), needs_tls, needs_certificate, and
+/* Its settings: supervisor and job (see clients/supervise), tap (see tap.h), needs_tls, needs_certificate, and
  * perhaps expected_group. An address tells attempts apart, so one waits while another has the same. */
 extern const struct driver command_driver;
 

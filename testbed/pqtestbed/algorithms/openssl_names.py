@@ -18,19 +18,17 @@ def fits_tls(name: str, find: Find = algorithms.find) -> bool:
     return algorithm is None or algorithm.tls
 
 
-def check_fits_tls(names: Iterable[str], find: Find = algorithms.find) -> None:
-    for name in names:
-        tls_name(name, find)
+def why_not_tls(names: Iterable[str], find: Find = algorithms.find) -> str:
+    unfit = (each for each in map(find, names) if each and not each.tls)
+    return next((f"{each.name} does not fit TLS: {each.why_not_tls}" for each in unfit), "")
 
 
 def tls_name(name: str, find: Find = algorithms.find) -> str:
     """The name in a list of groups or signature algorithms. Refuses one that TLS cannot carry."""
+    if reason := why_not_tls([name], find):
+        raise UnsupportedError(reason)
     algorithm = find(name)
-    if algorithm is None:
-        return single_name(name)
-    if not algorithm.tls:
-        raise UnsupportedError(f"{algorithm.name} does not fit TLS: {algorithm.why_not_tls}")
-    return algorithm.tls_name
+    return algorithm.tls_name if algorithm else single_name(name)
 
 
 def keygen_arguments(name: str, find: Find = algorithms.find) -> list[str]:

@@ -37,7 +37,8 @@ def issue_credentials(
     toolchain: Toolchain, suite: Suite, directory: Path, providers: Sequence[str] = ()
 ) -> Credentials:
     """Make what `directory` lacks for this suite. Suites share every certificate that they can."""
-    openssl_names.check_fits_tls(suite.in_handshake, suite.find)
+    if reason := openssl_names.why_not_tls(suite.in_handshake, suite.find):
+        raise UnsupportedError(reason)
     directory = directory.absolute()
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=directory, prefix="draft-") as scratch:

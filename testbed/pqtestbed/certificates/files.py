@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import pkcs7, pkcs12
 from cryptography.x509 import Certificate
 
 from pqtestbed.errors import InputError
-from pqtestbed.textfile import read_bytes
+from pqtestbed.system.textfile import read_bytes
 
 FETCH_COMMAND = "`openssl s_client -showcerts -connect HOST:443 </dev/null >site.pem`"
 

@@ -42,7 +42,7 @@ class Blueprint(NamedTuple):
 
     request: bytes
     serial: int
-    extensions: tuple[leaf_extensions.Extension, ...]
+    extensions: tuple[leaf_extensions.RawExtension, ...]
     is_signed_with_pss: bool = False
 
 
@@ -165,7 +165,7 @@ class Issuer:
         identity: Identity,
         depth: int,
         more_serial_bytes: int = 0,
-        extensions: Sequence[leaf_extensions.Extension] = (),
+        extensions: Sequence[leaf_extensions.RawExtension] = (),
         blueprint: Blueprint | None = None,
         key_of: Identity | None = None,
     ) -> None:
@@ -184,7 +184,9 @@ class Issuer:
                     "certificate.cnf.j2",
                     is_authority=depth != _LEAF,
                     is_root=draft.issuer is None,
-                    alternative_names=[f"DNS:{SERVER_NAME}", f"IP:{FIRST_SERVER_ADDRESS}"] * is_server,
+                    alternative_names=[f"DNS:{SERVER_NAME}", f"IP:{FIRST_SERVER_ADDRESS}"]
+                    if is_server
+                    else [],
                     copied=blueprint and [each.oid for each in blueprint.extensions],
                     extensions=[*(blueprint.extensions if blueprint else ()), *extensions],
                 )

@@ -11,7 +11,7 @@ from pqtestbed.certificates import der
 from pqtestbed.errors import UnsupportedError
 
 
-class Extension(NamedTuple):
+class RawExtension(NamedTuple):
     oid: str
     value: bytes
     is_critical: bool = False
@@ -42,7 +42,7 @@ def sct_bytes(signature_bytes: int) -> int:
     return _SCT_FRAME_BYTES + signature_bytes
 
 
-def sct_extensions(count: int, signature_bytes: int) -> list[Extension]:
+def sct_extensions(count: int, signature_bytes: int) -> list[RawExtension]:
     """RFC 6962 timestamps with random signatures. Those that overflow one list go in further ones."""
     if count == 0:
         return []
@@ -56,25 +56,25 @@ def sct_extensions(count: int, signature_bytes: int) -> list[Extension]:
     for number, first in enumerate(range(0, count, per_list)):
         entries = b"".join(_vector(_sct(signature_bytes)) for _ in range(min(per_list, count - first)))
         oid = f"{_FURTHER_SCT_LISTS_OID}.{number}" if number else _SCT_LIST_OID
-        extensions.append(Extension(oid, asn1.encode_der(_vector(entries))))
+        extensions.append(RawExtension(oid, asn1.encode_der(_vector(entries))))
     return extensions
 
 
 def plan_padding(
     unpadded: bytes, padding_bytes: int, spare_serial_bytes: int = _SPARE_SERIAL_BYTES
-) -> tuple[int, list[Extension]]:
+) -> tuple[int, list[RawExtension]]:
     """The further bytes of serial, and the extension, that make a certificate exactly so much longer."""
     certificate = der.parse(unpadded)
     signed, serial, own = certificate.signed, certificate.signed.serial, certificate.signed.extensions or []
 
-    def shortfall(spare: int, more: list[Extension]) -> int:
+    def shortfall(spare: int, more: list[RawExtension]) -> int:
         signed.serial, signed.extensions = serial << 8 * spare, [*own, *(e.to_der() for e in more)] or None
         return len(unpadded) + padding_bytes - len(asn1.encode_der(certificate))
 
     filling = os.urandom(padding_bytes)
     # A filler of 0 is no extension at all. Any other comes with fewer than 64 bytes of headers.
     for filler in (0, *range(padding_bytes, max(0, padding_bytes - 64), -1)):
-        more = [Extension(_PADDING_OID, filling[:filler])] if filler else []
+        more = [RawExtension(_PADDING_OID, filling[:filler])] if filler else []
         for spare in range(min(spare_serial_bytes, shortfall(0, more)) + 1):
             if shortfall(spare, more) == 0:
                 return spare, more

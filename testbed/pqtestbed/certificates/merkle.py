@@ -48,7 +48,7 @@ def issue(
     origin = _name_of(f"{_CA_ID}.0.{_LOG_NUMBER}")
     ids = [f"{_ID_ARC}.{number}" for number in range(1, len(cosigners) + 1)]
 
-    def certify(more: Sequence[leaf_extensions.Extension]) -> tuple[bytes, bytes]:
+    def certify(more: Sequence[leaf_extensions.RawExtension]) -> tuple[bytes, bytes]:
         signed = _signed_part(leaf.encoded(), index, more)
         subtree_hash = _subtree_hash(_entry_hash(signed), index - start, siblings)
         subtree = start.to_bytes(8) + (2 * start).to_bytes(8) + subtree_hash
@@ -73,7 +73,7 @@ def issue(
     return MerkleCertificate(der.to_pem("CERTIFICATE", certificate), trust)
 
 
-def _signed_part(ordinary: bytes, index: int, more: Sequence[leaf_extensions.Extension]) -> der.SignedPart:
+def _signed_part(ordinary: bytes, index: int, more: Sequence[leaf_extensions.RawExtension]) -> der.SignedPart:
     signed = der.parse(ordinary).signed
     signed.serial = _LOG_NUMBER << 8 * _INDEX_BYTES | index
     signed.algorithm = asn1.decode_der(asn1.TLV, asn1.encode_der(_Algorithm(oid=_SIGNATURE_OID)))

@@ -90,8 +90,8 @@ def _root_of(certificate: x509.Certificate) -> Blueprint:
     return Blueprint(_request(certificate.issuer), serial, tuple(extensions))
 
 
-def _extension(value: x509.ExtensionType, is_critical: bool = False) -> leaf_extensions.Extension:
-    return leaf_extensions.Extension(value.oid.dotted_string, value.public_bytes(), is_critical)
+def _extension(value: x509.ExtensionType, is_critical: bool = False) -> leaf_extensions.RawExtension:
+    return leaf_extensions.RawExtension(value.oid.dotted_string, value.public_bytes(), is_critical)
 
 
 def _request(subject: x509.Name) -> bytes:

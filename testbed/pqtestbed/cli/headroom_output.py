@@ -7,7 +7,7 @@ from pqtestbed.model import Cell, ColumnValue, shown_columns
 from pqtestbed.model.cell import COLUMNS
 
 if TYPE_CHECKING:
-    from pqtestbed.headroom import Headroom
+    from pqtestbed.tools.headroom import Headroom
 
 _NO_BEARING = ("cell", "kex", "sig", "mode", "timeout_s", "copy", "loss_pct")
 _OF_THE_LINK = ("mtu", "loss_unit")

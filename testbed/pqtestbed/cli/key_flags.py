@@ -33,7 +33,7 @@ def add_to(parser: argparse.ArgumentParser, defaults: Mapping[str, str]) -> None
             form = {"nargs": len(key.kind.names), "metavar": tuple(map(str.upper, key.kind.names))}
         help = (key.help + (f" (default: {defaults[name]})" if name in defaults else "")).replace("%", "%%")
         # The short name of QUIC's window is TCP's flag too, and sets both.
-        spellings = [flag, *[name] * (section == "quic" and name != "initcwnd")]
+        spellings = [flag, name] if section == "quic" and name != "initcwnd" else [flag]
         groups[section].add_argument(
             *(f"--{each.replace('_', '-')}" for each in spellings), action="append", help=help, **form
         )
@@ -65,9 +65,9 @@ def _share_window(source: dict[str, Any], protocols: Sequence[str]) -> None:
             del source["tcp"]
 
 
-def load(command: str, source: dict[str, Any]) -> Experiment:
+def load(command: str, source: dict[str, Any], is_whole: bool = True) -> Experiment:
     try:
-        return config.load_experiment(source)
+        return config.load_experiment(source, is_whole=is_whole)
     except InputError as error:
         raise InputError(f"{command}: {str(error).removeprefix('experiment: ')}") from None
 

@@ -1,6 +1,6 @@
 """From a user's YAML to cells.
 
-`yaml_file` makes `nodes`; `axes` reads them by the keys of `model`; `parts` and `grid` build the cells.
+`yaml_file` makes `nodes`; `axes` reads them by the keys of `model`; `sections` and `grid` build the cells.
 """
 
 from pqtestbed.config.experiment import bundled_experiments, directory_name, load_experiment, read_schemes

@@ -18,13 +18,15 @@ from pqtestbed.model.spelling import fold, nearest, shown
 from pqtestbed.model.values import CertificateFiles, Context, Number
 
 Point = dict[str, Any]
+# The nodes of a key and of its value, by the key's canonical name.
+Found = dict[str, tuple[Node, Node]]
 
 _ONE_WAY_KEYS = ("delay", "delayms", "delayup", "delaydown", "onewaydelay", "owd")
 _OTHER_WORDS = {"bandwidth": "rate", "bw": "rate", "limit": "queue", "kem": "kex", "group": "kex"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class Written:
     """One mapping of a section. `written` holds each key's node, and `axes` its values."""
 
     node: Node
@@ -43,10 +45,10 @@ class Entry:
         return self.written.get(key, self.node).error(f"{key}: {message}")
 
 
-def read_keys(node: Node, known: Collection[str]) -> dict[str, tuple[Node, Node]]:
-    """A mapping's key and value nodes by canonical name, in the order of `known`."""
+def read_keys(node: Node, known: Collection[str]) -> Found:
+    """In the order of `known`."""
     names = {fold(name): name for name in known}
-    found: dict[str, tuple[Node, Node]] = {}
+    found: Found = {}
     for key, value in node.pairs():
         name = names.get(fold(key.text or ""))
         if name is None:
@@ -57,7 +59,7 @@ def read_keys(node: Node, known: Collection[str]) -> dict[str, tuple[Node, Node]
     return {name: found[name] for name in known if name in found}
 
 
-def read_section(name: str, section: Section, node: Node, context: Context, room: int) -> list[Entry]:
+def read_section(name: str, section: Section, node: Node, context: Context, room: int) -> list[Written]:
     """`room` is how many points the section may have before the grid is too large."""
     entries = []
     for item in read_list(name, node):
@@ -77,7 +79,7 @@ def read_section(name: str, section: Section, node: Node, context: Context, room
         room -= size
         if room < 0:
             raise too_many_cells(name, item)
-        entries.append(Entry(item, {key: written for key, (written, _) in found.items()}, axes))
+        entries.append(Written(item, {key: written for key, (written, _) in found.items()}, axes))
     return entries
 
 
@@ -134,11 +136,11 @@ def _read_mapping(
 
 
 def _noting(name: str, node: Node, context: Context) -> Context:
-    return replace(context, note=lambda text: _say_once(f"{node.place}: {name}: note: {text}"))
+    return replace(context, note=lambda text: say_once(f"{node.place}: {name}: note: {text}"))
 
 
 @functools.cache
-def _say_once(note: str) -> None:
+def say_once(note: str) -> None:
     """A command may read its experiment several times."""
     print(note, file=sys.stderr)
 

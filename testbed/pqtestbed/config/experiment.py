@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pqtestbed.config.axes import read_keys, read_list, read_value
-from pqtestbed.config.grid import make_cells
+from pqtestbed.config.axes import Found, read_keys, read_list, read_value
+from pqtestbed.config.grid import Grid
 from pqtestbed.config.nodes import Node, from_python, to_python
 from pqtestbed.config.schemes import Schemes
 from pqtestbed.config.yaml_file import read_yaml
@@ -19,22 +19,25 @@ from pqtestbed.model.keys import field_names
 from pqtestbed.model.spelling import nearest
 from pqtestbed.model.user_files import UserFile
 from pqtestbed.model.values import Context
-from pqtestbed.store.files import OUR_NAMES
+from pqtestbed.system.files import OUR_NAMES
 
 BUNDLED = Path(__file__).parent.parent / "experiments"
 _DIRECTORY_NAME_BYTES = 100
 _TOP_LEVEL = (*SETTINGS, *LISTS, "schemes", *AXES, *SECTIONS)
 
 
-def load_experiment(source: str | Path | Mapping[str, Any], *, serving: bool = False) -> Experiment:
+def load_experiment(
+    source: str | Path | Mapping[str, Any], *, serving: bool = False, is_whole: bool = True
+) -> Experiment:
     """Read a file, a bundled experiment by name, or a dict whose paths start at the working directory.
 
-    With `serving`, a target's bundle or ca need not exist.
+    With `serving`, a target's bundle or ca need not exist. Unless it `is_whole`, it needs no cell that
+    can be measured.
     """
     if isinstance(source, Mapping):
-        return _read(from_python(source), None, serving)
+        return _read(from_python(source), None, serving, is_whole)
     path = find_experiment(source)
-    return _read(read_yaml(path), path.absolute(), serving)
+    return _read(read_yaml(path), path.absolute(), serving, is_whole)
 
 
 def read_schemes(source: str | Path) -> Any:
@@ -72,7 +75,7 @@ def directory_name(name: str) -> str:
     return f"{kept or 'run'}-{hashlib.sha256(name.encode(errors='backslashreplace')).hexdigest()[:8]}"
 
 
-def _read(root: Node, file: Path | None, serving: bool) -> Experiment:
+def _read(root: Node, file: Path | None, serving: bool, is_whole: bool) -> Experiment:
     default_name, directory = (file.stem, file.parent) if file else ("experiment", Path.cwd())
     if root.keys is None:
         raise root.error("an experiment is lines of `key: value`; `pqtestbed new` writes one to start from")
@@ -87,24 +90,27 @@ def _read(root: Node, file: Path | None, serving: bool) -> Experiment:
     if "percentiles" in found:
         settings["percentiles"] = _percentiles(found["percentiles"][1], context)
     providers = tuple(file.path for _, file in _files("providers", found, context))
+    grid = Grid(found, Context(directory, bool(providers), serving))
     experiment = Experiment(
         **{field_names(Experiment)[name]: value for name, value in settings.items()},
         providers=providers,
         share=tuple(_shared(node, file) for node, file in _files("share", found, context)),
-        cells=make_cells(found, Context(directory, bool(providers), serving)),
+        cells=grid.cells,
         source=to_python(root),
         file=file,
     )
-    for reason in filter(None, (cell.why_not_timed(experiment.metric) for cell in experiment.cells)):
-        raise found["metric"][0].error(f"metric: {reason}")
+    if is_whole and all(map(experiment.why_not, grid.cells)):
+        raise grid.error(grid.cells[0], experiment.why_not(grid.cells[0]))
     return experiment
 
 
-def _ending(settings: dict[str, Any], found: dict[str, tuple[Node, Node]]) -> dict[str, Any]:
+def _ending(settings: dict[str, Any], found: Found) -> dict[str, Any]:
     """The settings that follow from the key which says when the run ends."""
     first, *others = [name for name in ENDINGS if name in settings] or ["samples"]
-    for name in others:
-        raise found[name][0].error(f"{name}: {first} and {name} each say when the run ends; keep one")
+    if others:
+        raise found[others[0]][0].error(
+            f"{others[0]}: {first} and {others[0]} each say when the run ends; keep one"
+        )
     if first != "effective_samples":
         return {"samples": None} if first == "budget" else {}
     if settings.get("estimator") == "direct":
@@ -121,7 +127,7 @@ def _percentiles(node: Node, context: Context) -> tuple[float, ...]:
     return tuple(dict.fromkeys(int(q) if q.is_integer() else q for q in values))
 
 
-def _files(name: str, found: dict[str, tuple[Node, Node]], context: Context) -> list[tuple[Node, UserFile]]:
+def _files(name: str, found: Found, context: Context) -> list[tuple[Node, UserFile]]:
     # This list is no axis, so an empty one simply means none.
     if name not in found or ((node := found[name][1]).is_list and not node.items):
         return []

@@ -24,8 +24,7 @@ def describe(cells: Sequence[Cell]) -> list[str]:
 
 def describe_commands(cells: Sequence[Cell]) -> list[str]:
     """Each command whole, as sh will get it."""
-    ends = (pair for cell in cells for pair in (("server", cell.server), ("client", cell.client)))
-    commands = dict.fromkeys((side, end.command) for side, end in ends if end.command)
+    commands = dict.fromkeys(pair for cell in cells for pair in cell.stack.commands.items())
     return [
         f"{side}.command, run by sh in {command.folder}:\n{textwrap.indent(command.text, '    ')}"
         for side, command in commands

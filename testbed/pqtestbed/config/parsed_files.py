@@ -8,7 +8,7 @@ from pqtestbed.clients.primitives.timings import read_timings
 from pqtestbed.model import content_id, limits
 from pqtestbed.model.user_files import UserFile
 from pqtestbed.model.values import Location
-from pqtestbed.textfile import read_text
+from pqtestbed.system.textfile import read_text
 
 
 def parsed(kind: Location, path: Path) -> bytes | None:

@@ -9,7 +9,7 @@ from pqtestbed.model import Experiment, source
 from pqtestbed.model.commands import names_in
 from pqtestbed.model.spelling import fold
 from pqtestbed.model.values import Context, Kind, Location
-from pqtestbed.store.outputs import File
+from pqtestbed.system.outputs import File
 
 NAME = "experiment.yaml"
 _FOLDER = "files"

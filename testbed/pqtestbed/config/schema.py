@@ -33,15 +33,7 @@ def json_schema() -> str:
         "not": {"anyOf": [{"required": pair} for pair in itertools.combinations(ENDINGS, 2)]},
         "definitions": definitions,
     }
-    return _text(schema, levels=2) + "\n"
-
-
-def _text(value: object, levels: int, indent: str = "") -> str:
-    """JSON with one line for each key of an experiment, so that a change to one is one line of a diff."""
-    if not levels or not isinstance(value, dict):
-        return json.dumps(value)
-    lines = [f'{indent}  "{key}": {_text(item, levels - 1, indent + "  ")}' for key, item in value.items()]
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    return json.dumps(schema, indent=1) + "\n"
 
 
 def _section(name: str, section: Section, definitions: Schema) -> Schema:

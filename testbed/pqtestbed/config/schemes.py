@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pqtestbed import algorithms
 from pqtestbed.algorithms import Algorithm
-from pqtestbed.config.axes import Entry, Point, read_axis, read_keys, read_list
+from pqtestbed.config.axes import Point, Written, read_axis, read_keys, read_list
 from pqtestbed.config.nodes import Node
 from pqtestbed.model import NS_PER_S, Suite, limits
 from pqtestbed.model.keys import MS, field_names
@@ -26,7 +26,7 @@ class Schemes:
 
     def __init__(self, node: Node | None, context: Context) -> None:
         self._variants: dict[str, list[Scheme]] = {}
-        self._entries: dict[Scheme, Entry] = {}
+        self._entries: dict[Scheme, Written] = {}
         self._in_use: set[Algorithm] = set()
         if node and node.keys is None:
             raise node.error("schemes: needs names indented below it, as in `mysig: {kind: sig, ...}`")
@@ -67,7 +67,7 @@ class Schemes:
                 f"schemes: {shown(name)} can't be a name; start with a letter, "
                 "and use up to 64 letters, digits, _ . and -"
             )
-        entries: dict[Scheme, Entry] = {}
+        entries: dict[Scheme, Written] = {}
         for item in read_list(name, definition):
             entry, in_cycles = _read_entry(name, item, context)
             if len(self._entries) + len(entries) + entry.size > limits.SCHEMES:
@@ -96,7 +96,7 @@ class Schemes:
                 )
 
 
-def _read_entry(name: str, node: Node, context: Context) -> tuple[Entry, list[str]]:
+def _read_entry(name: str, node: Node, context: Context) -> tuple[Written, list[str]]:
     """With the keys that are written in cycles."""
     if node.keys is None:
         raise node.error(f"{name}: needs keys, such as {{kind: sig, public_key: 1kB, signature: 5kB, ...}}")
@@ -104,12 +104,12 @@ def _read_entry(name: str, node: Node, context: Context) -> tuple[Entry, list[st
     in_cycles = [key for key in found if SCHEME.keys[key].unit is MS and _names_cycles(found[key][1])]
     keys = SCHEME.keys | {key: replace(SCHEME.keys[key], kind=_CYCLES) for key in in_cycles}
     axes = {key: read_axis(key, keys[key], value, context, limits.CELLS) for key, (_, value) in found.items()}
-    entry = Entry(node, {key: written for key, (written, _) in found.items()}, axes)
+    entry = Written(node, {key: written for key, (written, _) in found.items()}, axes)
     if len(axes.get("kind", ())) != 1:
         raise entry.error("kind", f"{name} needs one kind, sig or kex")
     wanted = NUMBERS[kind := axes["kind"][0]]
-    for key in (each for each in found if each not in (*wanted, "kind", "clock")):
-        raise entry.error(key, f"a {kind} has no use for it; its numbers are {', '.join(wanted)}")
+    if unused := [key for key in found if key not in (*wanted, "kind", "clock")]:
+        raise entry.error(unused[0], f"a {kind} has no use for it; its numbers are {', '.join(wanted)}")
     if missing := [key for key in wanted if key not in found]:
         raise node.error(f"{name}: has no {missing[0]}; a {kind} needs {', '.join(wanted)}")
     if in_cycles and "clock" not in found:
@@ -131,7 +131,7 @@ def _make(name: str, point: Point, in_cycles: list[str]) -> Scheme:
     return Scheme(name, **{field_names(Scheme)[key]: value for key, value in point.items()})
 
 
-def _check_fits(algorithm: Algorithm, entry: Entry) -> None:
+def _check_fits(algorithm: Algorithm, entry: Written) -> None:
     if reason := algorithm.why_not_tls:
         key = next(key for key in ("signature", "ciphertext", "public key") if f"its {key}" in reason)
         raise entry.error(key.replace(" ", "_"), f"{algorithm.name} does not fit TLS: {reason}")

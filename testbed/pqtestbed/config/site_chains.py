@@ -1,22 +1,20 @@
 """What `tls.certificate` and `tls.like` mean for the other keys of a suite."""
 
-import functools
-import sys
 from pathlib import Path
 
 from pqtestbed.certificates import site_chain
-from pqtestbed.config.axes import Entry, Point
+from pqtestbed.config.axes import Point, Written, say_once
 from pqtestbed.errors import InputError
 from pqtestbed.model.user_files import SiteChain, UserFile
 
 
-def with_site_chain(point: Point, entry: Entry) -> Point:
+def with_site_chain(point: Point, entry: Written) -> Point:
     key = "certificate" if point.get("certificate") else "like"
-    if key == "certificate":
-        for other in filter(point.get, ("like", "sig", "scts", "sct_sig", "padding", "mtc")):
-            raise entry.error(
-                other, "can't change a certificate that is served as it is; `like` makes a twin"
-            )
+    changes = list(filter(point.get, ("like", "sig", "scts", "sct_sig", "padding", "mtc")))
+    if key == "certificate" and changes:
+        raise entry.error(
+            changes[0], "can't change a certificate that is served as it is; `like` makes a twin"
+        )
     try:
         follows = _served(*point[key]) if key == "certificate" else _imitated(point)
     except InputError as error:
@@ -28,7 +26,7 @@ def with_site_chain(point: Point, entry: Entry) -> Point:
 
 def _served(chain: UserFile, key: UserFile, ca: UserFile) -> Point:
     site = site_chain.read_served(Path(chain), Path(key), Path(ca))
-    _say_once(f"{chain}: serving {site.describe()}")
+    say_once(f"{chain}: serving {site.describe()}")
     return {"certificate": SiteChain(chain, site.digest, site.server_name, key, ca), "sig": site.algorithms()}
 
 
@@ -42,15 +40,9 @@ def _imitated(point: Point) -> Point:
             f"{path}: this chain has {depth} certificates with its root, and sig has {len(chain)}; "
             f"give sig one algorithm, or {depth}"
         )
-    _say_once(f"{path}: read {site.describe()}")
+    say_once(f"{path}: read {site.describe()}")
     return {
         "like": SiteChain(path, site.digest, site.server_name),
         "sig": chain * (depth // len(chain)),
         "scts": point.get("scts", 0 if "mtc" in point else site.sct_count),
     }
-
-
-@functools.cache
-def _say_once(line: str) -> None:
-    """Every point of a grid reads its files, and a command may read its experiment several times."""
-    print(line, file=sys.stderr)

@@ -17,7 +17,7 @@ from pqtestbed.config.nodes import TOO_DEEP, TOO_MANY, Node, from_python, to_pyt
 from pqtestbed.errors import InputError
 from pqtestbed.model import limits
 from pqtestbed.model.spelling import shown
-from pqtestbed.textfile import read_text
+from pqtestbed.system.textfile import read_text
 
 # Text copied from a web page or a PDF has these in place of spaces.
 _WIDE_SPACES = str.maketrans("\u00a0\u2009\u202f", "   ")

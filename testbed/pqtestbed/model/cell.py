@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pqtestbed.model.ids import content_id
@@ -19,13 +19,38 @@ from pqtestbed.model.keys import (
 from pqtestbed.model.link import BELOW_100_PCT, LOSS, Link, Target, Tcp
 from pqtestbed.model.quantities import COUNT, NS_PER_S, SIZE, TIME
 from pqtestbed.model.scheme import SCHEME, Scheme
-from pqtestbed.model.stack import DEFAULT_PROTOCOL, TRANSPORTS, End, Quic, ServerEnd, Stack
+from pqtestbed.model.stack import End, Quic, ServerEnd, Stack
 from pqtestbed.model.suite import Exchange, Suite
-from pqtestbed.model.values import Choice, Host, Name, Number
+from pqtestbed.model.transports import DEFAULT_PROTOCOL, TRANSPORTS
+from pqtestbed.model.values import Choice, HostName, Name, Number
 
 Mode = Literal["live", "replay", "imported"]
 Metric = Literal["handshake", "tls", "first_byte", "total"]
 _Group = TypeVar("_Group", bound=Hashable)
+
+_Member = TypeVar("_Member")
+
+
+class ModeKind(NamedTuple):
+    # Whether its attempts do their own computing. If not, timers stand for it.
+    computes: bool
+    # What tells when a sample's computing was done.
+    spell_column: str
+    checks: tuple[str, ...]
+    # What a reader must know of its figures.
+    caveat: str = ""
+
+
+MODES: dict[Mode, ModeKind] = {
+    "live": ModeKind(True, "started_s", ("link", "control")),
+    "replay": ModeKind(
+        False,
+        "recording",
+        ("link", "control", "replay"),
+        "Cells marked replay played recorded flights over real TCP, with timers for compute time.",
+    ),
+    "imported": ModeKind(True, "started_s", ()),
+}
 
 
 @dataclass(frozen=True)
@@ -85,8 +110,17 @@ class Workload:
 
     @property
     def is_throughput(self) -> bool:
-        """If not, what counts is the latency of single connections."""
         return self.kind == "throughput"
+
+    @property
+    def is_paced(self) -> bool:
+        """Whether its connections are kept from meeting, so that each one's time and packets are its own."""
+        return not self.is_throughput
+
+    @property
+    def wanted_repeats(self) -> int:
+        """0 if it is samples that are wanted."""
+        return self.repeats if self.is_throughput else 0
 
     @property
     def loads_server(self) -> bool:
@@ -102,7 +136,7 @@ class Cell:
     """One point of the grid."""
 
     protocol: Annotated[
-        str, Key("protocol", Choice(tuple(TRANSPORTS)), "TLS over TCP, or QUIC", speaks_for_itself=True)
+        str, Key("protocol", Choice(TRANSPORTS), "TLS over TCP, or QUIC", speaks_for_itself=True)
     ] = DEFAULT_PROTOCOL
     mode: Annotated[
         Mode,
@@ -157,30 +191,33 @@ class Cell:
 
     @cached_property
     def stack(self) -> Stack:
-        return Stack(self.protocol, self.client.program, self.server.program, self.quic)
+        return Stack(self.protocol, self.client.as_run, self.server.as_run, self.quic)
 
     @property
-    def ends(self) -> tuple[End, End]:
-        return self.client, self.server
-
-    @property
-    def is_quic(self) -> bool:
-        return self.protocol == "quic"
+    def transport_settings(self) -> Tcp | Quic | None:
+        section = self.stack.transport.section
+        return getattr(self, section) if section else None
 
     @property
     def is_loss_free(self) -> bool:
-        link = self.link
-        return self.target is None and not (link.loss_up_pct or link.loss_down_pct or link.corrupt_pct)
+        return self.target is None and not self.link.has_loss("causes")
 
     @property
     def has_hidden_inputs(self) -> bool:
         """Whether it runs something that can change without changing its id."""
-        return bool(self.target or self.stack.has_command or self.server.nginx)
+        return bool(self.target or self.server.nginx) or not self.stack.is_ours
 
     @property
     def is_coupled(self) -> bool:
         """Whether a connection can leave a lasting mark on the later ones of its lane."""
-        return self.tcp.metrics_cache and (not self.is_loss_free or self.link.reorder_pct > 0)
+        return self.tcp.metrics_cache and self.link.has_loss("causes", "feigns")
+
+    @property
+    def needed_checks(self) -> set[str]:
+        """The kinds that must cover its samples."""
+        moot = {"link": self.target is not None, "control": self.workload.is_throughput}
+        needed = {kind for kind in MODES[self.mode].checks if not moot.get(kind)}
+        return needed | {"load"} if self.workload.load_pct else needed
 
     @property
     def control_mode(self) -> Mode:
@@ -190,28 +227,19 @@ class Cell:
     @property
     def has_first_byte(self) -> bool:
         """After a client certificate, the client waits for the server's answer."""
-        return not self.client.command and (
+        return self.client.program.times_handshake and (
             self.workload.kind != "handshake" or bool(self.suite.client_chain)
         )
 
     def time_column(self, metric: Metric | None = None) -> str:
         """The time that its percentiles describe. `tls_ms` is `handshake_ms` less any `tcp_ms`."""
-        is_handshake = self.workload.kind == "handshake" and not self.client.command
+        is_handshake = self.workload.kind == "handshake" and self.client.program.times_handshake
         return f"{metric or ('handshake' if is_handshake else 'total')}_ms"
 
     @property
-    def rtt_column(self) -> str:
-        """The samples' column that tells a real network's RTT."""
-        return "min_rtt_ms" if self.is_quic else "tcp_ms"
-
-    def why_not_timed(self, metric: Metric | None) -> str:
-        if self.client.command and metric not in (None, "total"):
-            return "client.command has only one time, the total"
-        if metric == "first_byte" and not self.has_first_byte:
-            return "a bare handshake has no first byte; that takes `workload: fetch`"
-        if self.mode == "imported" and self.time_column(metric) != self.time_column():
-            return "imported samples hold only one time"
-        return ""
+    def rtt_column(self) -> str | None:
+        """The samples' column that tells its RTT, if that was not set."""
+        return self.stack.transport.rtt_column if self.target else None
 
     def columns(self) -> dict[str, ColumnValue]:
         """The cell as flat result columns. `loss_pct` is the mean of the two directions."""
@@ -223,10 +251,9 @@ class Cell:
             row[name] = key.column_value(value) if path and applies else None
         row["loss_pct"] = round((self.link.loss_up_pct + self.link.loss_down_pct) / 2, 9)
         row["first_share"] = self.suite.first_share or self.suite.kex
-        row["initcwnd_client"], row["initcwnd_server"] = self.tcp.initcwnds
-        row |= dict.fromkeys(OWN_COLUMNS["tcp" if self.is_quic else "quic"])
-        if self.is_quic:
-            row |= dict.fromkeys(_WINDOW_COLUMNS, self.quic.initcwnd)
+        row |= dict.fromkeys((*foreign_columns(self.protocol), *_WINDOW_COLUMNS))
+        if settings := self.transport_settings:
+            row |= dict(zip(_WINDOW_COLUMNS, (settings.initcwnd, *settings.initcwnds), strict=True))
         if self.suite.schemes:
             row["modelled"] = ", ".join(scheme.name for scheme in self.suite.schemes)
             for name, field in SCHEME_COLUMNS.items():
@@ -262,13 +289,13 @@ SCHEME_COLUMNS = {SCHEME.column(key): field for field, key in keys_of(Scheme).it
 
 def _columns() -> dict[str, Column]:
     found = {"loss_pct": Column(LOSS)}
-    for part, section in declarations_of(Cell).items():
-        if isinstance(section, Section) and section.part is not Target:
-            for field, key in keys_of(section.part).items():
-                found.setdefault(section.column(key), Column(key, (part, field)))
+    for name, section in declarations_of(Cell).items():
+        if isinstance(section, Section) and section.holder is not Target:
+            for field, key in keys_of(section.holder).items():
+                found.setdefault(section.column(key), Column(key, (name, field)))
     found["modelled"] = Column(Key("modelled", Name(), "The suite's schemes that are only numbers"))
     found |= {name: Column(keys_of(Scheme)[field]) for name, field in SCHEME_COLUMNS.items()}
-    found["target"] = Column(Key("target", Host(), "The real server", speaks_for_itself=True))
+    found["target"] = Column(Key("target", HostName(), "The real server", speaks_for_itself=True))
     for field, key in reversed(keys_of(Cell).items()):
         found[key.name + key.unit.suffix] = Column(key, (field,))
     return {name: found[name] for name in (*_ALWAYS_SHOWN, *found)}
@@ -277,13 +304,13 @@ def _columns() -> dict[str, Column]:
 COLUMNS = _columns()
 # TCP and QUIC share these, so that cells of the two are compared at the same window.
 _WINDOW_COLUMNS = ("initcwnd", "initcwnd_client", "initcwnd_server")
-# By section: those that are empty under the other protocol.
-OWN_COLUMNS = {
-    section: [
-        name for name, (_, path) in COLUMNS.items() if path[:1] == (section,) and name not in _WINDOW_COLUMNS
-    ]
-    for section in TRANSPORTS.values()
-}
+
+
+@cache
+def foreign_columns(protocol: str | None) -> list[str]:
+    """Those that are empty under that protocol, being of another's settings. Of None, those of every one."""
+    others = [(each.section,) for name, each in TRANSPORTS.items() if name != protocol]
+    return [name for name, (_, path) in COLUMNS.items() if path[:1] in others and name not in _WINDOW_COLUMNS]
 
 
 def shown_columns(cells: Sequence[Cell]) -> list[str]:
@@ -304,8 +331,9 @@ def shown_columns(cells: Sequence[Cell]) -> list[str]:
     ]
 
 
-def group_by(cells: Iterable[Cell], key: Callable[[Cell], _Group]) -> dict[_Group, list[Cell]]:
-    groups: dict[_Group, list[Cell]] = {}
-    for cell in cells:
-        groups.setdefault(key(cell), []).append(cell)
+def group_by(members: Iterable[_Member], key: Callable[[_Member], _Group]) -> dict[_Group, list[_Member]]:
+    """In the order of first appearance."""
+    groups: dict[_Group, list[_Member]] = {}
+    for member in members:
+        groups.setdefault(key(member), []).append(member)
     return groups

@@ -1,9 +1,11 @@
 """An experiment: its cells, and the keys that hold for the whole run."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
+from pqtestbed.model import rules
 from pqtestbed.model.cell import Cell, Metric
 from pqtestbed.model.keys import Key, Section, declarations_of, keys_of
 from pqtestbed.model.quantities import COUNT, NS_PER_MS, PERCENTILE, TIME
@@ -85,6 +87,14 @@ class Experiment:
     # Its paths start here. Those of a dict start at the working directory.
     file: Path | None = field(default=None, compare=False)
 
+    def why_not(self, cell: Cell) -> str:
+        """Empty if it can be measured, as far as is known without building or trying anything."""
+        return rules.why_not(cell) or rules.why_not(cell, rules.METRICS[self.metric])
+
+    @cached_property
+    def measurable(self) -> tuple[Cell, ...]:
+        return tuple(cell for cell in self.cells if not self.why_not(cell))
+
     @property
     def folder(self) -> Path:
         return self.file.parent if self.file else Path.cwd()
@@ -96,7 +106,7 @@ class Experiment:
     @property
     def compresses(self) -> bool:
         """If so, all of its cells run on the libssl that can."""
-        return any(cell.suite.compression != "none" for cell in self.cells)
+        return any(cell.suite.compression != "none" for cell in self.measurable)
 
     @property
     def chooses_rates(self) -> bool:

@@ -7,16 +7,16 @@ from dataclasses import MISSING, fields, is_dataclass
 from pqtestbed.model.keys import keys_of
 
 
-def content_id(*parts: object) -> str:
+def content_id(*values: object) -> str:
     """Labels and defaults are left out, so a new key changes no stored id."""
-    text = json.dumps([_content(part) for part in parts], sort_keys=True)
+    text = json.dumps([_content(value) for value in values], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _content(value: object) -> object:
     if is_dataclass(value):
-        part: type = type(value)
-        labels = {field for field, key in keys_of(part).items() if key.is_label}
+        holder: type = type(value)
+        labels = {field for field, key in keys_of(holder).items() if key.is_label}
         return {
             field.name: _content(getattr(value, field.name))
             for field in fields(value)

@@ -69,10 +69,10 @@ class Key:
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """A mapping of keys, which makes one `part` of a cell."""
+    """A mapping of keys, whose values make one `holder` in a cell."""
 
     name: str
-    part: type
+    holder: type
     help: str
     _: KW_ONLY
     # The key that a plain value stands for, as in `link: slow-4g`.
@@ -83,28 +83,28 @@ class Section:
     @functools.cached_property
     def keys(self) -> dict[str, Key]:
         """By YAML name, in the order in which they vary in a grid: the last is the fastest."""
-        return {each.name: each for key in keys_of(self.part).values() for each in (key.both, key) if each}
+        return {each.name: each for key in keys_of(self.holder).values() for each in (key.both, key) if each}
 
     def column(self, key: Key) -> str:
         return self.prefix + (key.column or key.name + key.unit.suffix)
 
 
 @functools.cache
-def declarations_of(part: type) -> dict[str, Key | Section]:
+def declarations_of(holder: type) -> dict[str, Key | Section]:
     """By the name of the field that each is the annotation of."""
     return {
         field.name: note
-        for field in fields(part)
+        for field in fields(holder)
         for note in get_args(field.type)
         if isinstance(note, Key | Section)
     }
 
 
 @functools.cache
-def keys_of(part: type) -> dict[str, Key]:
-    return {field: key for field, key in declarations_of(part).items() if isinstance(key, Key)}
+def keys_of(holder: type) -> dict[str, Key]:
+    return {field: key for field, key in declarations_of(holder).items() if isinstance(key, Key)}
 
 
-def field_names(part: type) -> dict[str, str]:
+def field_names(holder: type) -> dict[str, str]:
     """The field that each YAML name sets."""
-    return {declared.name: field for field, declared in declarations_of(part).items()}
+    return {declared.name: field for field, declared in declarations_of(holder).items()}

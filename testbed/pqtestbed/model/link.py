@@ -1,13 +1,14 @@
 """The path that a connection takes: an emulated link with its TCP settings, or a real server."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self
 
+from pqtestbed.model.impairments import Impairment, impairments_of, netem_can
 from pqtestbed.model.keys import MBIT, MS, PCT, Key, Unit
 from pqtestbed.model.profiles import PROFILES
 from pqtestbed.model.quantities import COUNT, PACKETS, PERCENT, RATE, SIZE, TIME
 from pqtestbed.model.user_files import UserFile
-from pqtestbed.model.values import Choice, Flag, Host, Location, Name, Number
+from pqtestbed.model.values import Choice, Flag, HostName, Location, Name, Number
 
 # The first lane's. Leaf certificates carry it, so that ordinary clients can verify the server in `exec`.
 FIRST_SERVER_ADDRESS = "198.19.0.1"
@@ -26,6 +27,19 @@ _CONGESTION = (
 
 LOSS = Key("loss", BELOW_100_PCT, "Share of packets lost in each direction", unit=PCT)
 _BOTH_RATES = Key("rate", _RATE, "Bits a second in each direction", off="unlimited")
+
+_FIXED = Impairment(memory="none", loss="none", why_not_pooled="", why_not_netem=netem_can)
+_DROPS = replace(_FIXED, loss="causes")
+_BOTTLENECK = replace(_FIXED, memory="while sending")
+_QUEUE = replace(_FIXED, memory="lasting")
+# It keeps packets in order, so one that is late holds up the next.
+_JITTER = replace(_QUEUE, why_not_netem=lambda ns: "netem has no jitter above 2.1 s" if ns >= 2**31 else "")
+_BURSTS = Impairment(
+    memory="lasting",
+    loss="shapes",
+    why_not_pooled="burst losses are not independent",
+    why_not_netem=lambda _: "netem counts bursts of loss in packets, and link.burst is a time",
+)
 
 
 def _loss(name: str, help: str, title: str) -> Key:
@@ -66,17 +80,25 @@ class Link:
     rtt_ns: Annotated[
         int,
         Key("rtt", Number(TIME, "0", "60s"), "Round-trip time, half in each direction", unit=MS, title="RTT"),
+        _FIXED,
     ] = 0
     jitter_ns: Annotated[
         int,
         Key(
             "jitter", Number(TIME, "0", "30s"), "Uniform, plus or minus this much in each direction", unit=MS
         ),
+        _JITTER,
     ] = 0
-    loss_up_pct: Annotated[float, _loss("loss_up", "Loss from client to server", "upstream loss")] = 0.0
-    loss_down_pct: Annotated[float, _loss("loss_down", "Loss from server to client", "downstream loss")] = 0.0
+    loss_up_pct: Annotated[float, _loss("loss_up", "Loss from client to server", "upstream loss"), _DROPS] = (
+        0.0
+    )
+    loss_down_pct: Annotated[
+        float, _loss("loss_down", "Loss from server to client", "downstream loss"), _DROPS
+    ] = 0.0
     burst_ns: Annotated[
-        int, Key("burst", Number(TIME, "0", "60s"), "Mean duration of a loss burst", off="none", unit=MS)
+        int,
+        Key("burst", Number(TIME, "0", "60s"), "Mean duration of a loss burst", off="none", unit=MS),
+        _BURSTS,
     ] = 0
     loss_unit: Annotated[
         Literal["packet", "aggregate"],
@@ -86,10 +108,13 @@ class Link:
             "Lose wire packets, or what TCP merged",
             title="loss per",
         ),
+        replace(_FIXED, loss="shapes"),
     ] = "packet"
-    rate_up_bps: Annotated[int | None, _rate("rate_up", "Rate from client to server", "upstream rate")] = None
+    rate_up_bps: Annotated[
+        int | None, _rate("rate_up", "Rate from client to server", "upstream rate"), _BOTTLENECK
+    ] = None
     rate_down_bps: Annotated[
-        int | None, _rate("rate_down", "Rate from server to client", "downstream rate")
+        int | None, _rate("rate_down", "Rate from server to client", "downstream rate"), _BOTTLENECK
     ] = None
     queue_packets: Annotated[
         int | None,
@@ -100,26 +125,50 @@ class Link:
             off="unlimited",
             unit=Unit("_packets", "packets"),
         ),
+        _QUEUE,
     ] = None
     mtu: Annotated[
         int,
         Key(
             "mtu", Number(SIZE, "576", "9000"), "Largest IP packet, in bytes", unit=Unit("", "B"), title="MTU"
         ),
+        _FIXED,
     ] = 1500
     reorder_pct: Annotated[
-        float, Key("reorder", _SHARE, "Share of packets that skip the delay", unit=PCT, title="reordering")
+        float,
+        Key("reorder", _SHARE, "Share of packets that skip the delay", unit=PCT, title="reordering"),
+        replace(_FIXED, loss="feigns"),
     ] = 0.0
     duplicate_pct: Annotated[
-        float, Key("duplicate", _SHARE, "Share of packets that arrive twice", unit=PCT, title="duplication")
+        float,
+        Key("duplicate", _SHARE, "Share of packets that arrive twice", unit=PCT, title="duplication"),
+        replace(_FIXED, why_not_pooled="a duplicate can cancel a loss"),
     ] = 0.0
     corrupt_pct: Annotated[
         float,
         Key("corrupt", BELOW_100_PCT, "Share of packets with one bit flipped", unit=PCT, title="corruption"),
+        _DROPS,
     ] = 0.0
     weight_pct: Annotated[
         float | None, Key("weight", _SHARE, "This link's share of the users", is_label=True, unit=PCT)
     ] = field(default=None, kw_only=True)
+
+    @property
+    def impairments(self) -> dict[str, Impairment]:
+        """Those that it has, by field."""
+        kind: type = type(self)
+        return {
+            name: each
+            for name, each in impairments_of(kind).items()
+            if getattr(self, name) != getattr(kind, name)
+        }
+
+    def has_loss(self, *kinds: str) -> bool:
+        return any(each.loss in kinds for each in self.impairments.values())
+
+    def without_loss(self) -> Self:
+        lossy = (name for name, each in self.impairments.items() if each.is_loss)
+        return replace(self, **{name: getattr(type(self), name) for name in lossy})
 
 
 @dataclass(frozen=True)
@@ -168,7 +217,7 @@ class Tcp:
 class Target:
     """A real server in place of a link."""
 
-    host: Annotated[str, Key("host", Host(), "Its name or address")]
+    host: Annotated[str, Key("host", HostName(), "Its name or address")]
     port: Annotated[int, Key("port", Number(COUNT, "1", "65535"), "Its port")]
     bundle: Annotated[
         UserFile | None,

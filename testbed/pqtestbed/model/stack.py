@@ -1,17 +1,33 @@
 """The programs at the two ends of a connection, and how slowly they compute."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Annotated, NamedTuple, Self
 
 from pqtestbed.model.commands import CommandLine
 from pqtestbed.model.keys import MS, Key, Unit
 from pqtestbed.model.quantities import FACTOR, NS_PER_MS, PACKETS, SIZE, TIME
+from pqtestbed.model.transports import DEFAULT_PROTOCOL, TRANSPORTS, Transport
 from pqtestbed.model.user_files import Command, UserFile
 from pqtestbed.model.values import Choice, Flag, Location, Name, Number
 
-DEFAULT_PROTOCOL = "tls"
-# The section that holds each protocol's own settings.
-TRANSPORTS = {"tls": "tcp", "quic": "quic"}
+
+class Program(NamedTuple):
+    """What kind of program an end is."""
+
+    # If so, it can be recorded, never hangs, and is all described by a cell's id.
+    is_ours: bool
+    # As a client: whether it tells when its handshake ended, and can stop there.
+    times_handshake: bool
+    # Whether only its lane tells which packets are an attempt's.
+    needs_own_lane: bool
+    # About what an attempt takes of the machine, beyond its connection.
+    start_ms: float
+
+
+_OURS = Program(is_ours=True, times_handshake=True, needs_own_lane=False, start_ms=0)
+# It starts anew for each attempt, at the gentle pace that such bursts allow.
+_COMMAND = Program(is_ours=False, times_handshake=False, needs_own_lane=True, start_ms=40)
 
 
 @dataclass(frozen=True)
@@ -52,7 +68,14 @@ class End:
         return self.slowdown != 1 or self.device is not None
 
     @property
-    def program(self) -> Self:
+    def program(self) -> Program:
+        return _COMMAND if self.command else _OURS
+
+    def label(self, ours: str) -> str:
+        return self.name or (f"command {str(self.command)[:6]}" if self.command else ours)
+
+    @property
+    def as_run(self) -> Self:
         """Without what changes nothing that is run."""
         return replace(self, name=None, slowdown=1.0, device=None)
 
@@ -65,6 +88,9 @@ class ServerEnd(End):
             "nginx", Location("file", "text"), "A file of directives for our nginx's server block", off="none"
         ),
     ] = None
+
+    def label(self, ours: str) -> str:
+        return super().label(f"{ours} with {PurePath(self.nginx.name).name}" if self.nginx else ours)
 
 
 @dataclass(frozen=True)
@@ -93,6 +119,10 @@ class Quic:
         bool, Key("retry", Flag(), "The server validates the client's address first", title="Retry")
     ] = False
 
+    @property
+    def initcwnds(self) -> tuple[int, int]:
+        return self.initcwnd, self.initcwnd
+
 
 class Stack(NamedTuple):
     """Cells that share it can share a server and its clients."""
@@ -103,9 +133,23 @@ class Stack(NamedTuple):
     quic: Quic = Quic()
 
     @property
-    def has_command(self) -> bool:
-        return bool(self.client.command or self.server.command)
+    def transport(self) -> Transport:
+        return TRANSPORTS[self.protocol]
 
     @property
-    def has_own_protocol(self) -> bool:
-        return bool(self.client.command and self.server.command)
+    def commands(self) -> dict[str, Command]:
+        """By side."""
+        return {
+            side: end.command
+            for side, end in (("server", self.server), ("client", self.client))
+            if end.command
+        }
+
+    @property
+    def is_ours(self) -> bool:
+        return self.client.program.is_ours and self.server.program.is_ours
+
+    @property
+    def speaks_tls(self) -> bool:
+        """Two commands may speak anything to each other."""
+        return len(self.commands) < 2

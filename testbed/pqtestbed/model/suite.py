@@ -184,7 +184,8 @@ class Suite:
 
     @property
     def label(self) -> str:
-        return (self.name or f"{self.kex}+{self.sig}") + " (modelled)" * bool(self.schemes)
+        name = self.name or f"{self.kex}+{self.sig}"
+        return f"{name} (modelled)" if self.schemes else name
 
     @property
     def unnamed(self) -> "Suite":
@@ -209,13 +210,13 @@ class Exchange(NamedTuple):
 
     @property
     def handshake(self) -> "Exchange":
-        """A user's client can't be told to stop there."""
-        return self if self.stack.client.command else self._replace(page_bytes=None)
+        """Or the whole of it, if its client can't stop there."""
+        return self._replace(page_bytes=None) if self.stack.client.program.times_handshake else self
 
     @property
     def tls_suite(self) -> Suite:
         """What our own TLS is asked for. It need not know the key exchange of the user's own protocol."""
-        return replace(self.suite, kex=Suite.kex) if self.stack.has_own_protocol else self.suite
+        return self.suite if self.stack.speaks_tls else replace(self.suite, kex=Suite.kex)
 
     @property
     def id(self) -> str:

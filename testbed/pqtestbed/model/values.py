@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
@@ -27,7 +27,7 @@ class Context:
     has_providers: bool = False
     serving: bool = False
     # Both ends are the user's, so a key exchange's name is theirs to understand.
-    has_own_protocol: bool = False
+    takes_any_kex: bool = False
     # Finds a name among the experiment's `schemes`.
     find_modelled: Callable[[str], algorithms.Algorithm | None] = lambda _: None
     # Tells the user how a value was read, where they may have meant something else.
@@ -79,13 +79,13 @@ class Number:
 
 @dataclass(frozen=True)
 class Choice:
-    names: tuple[str, ...]
+    names: Collection[str]
 
     def parse(self, text: str, context: Context) -> str:
         for name in self.names:
             if fold(name) == fold(text):
                 return name
-        if (profile := profiles.ALIASES.get(fold(text))) in self.names:
+        if (profile := profiles.ALIASES.get(fold(text), "")) in self.names:
             keys = ", ".join(f"{key} {value}" for key, value in profiles.PROFILES[profile].items())
             context.note(f"{text} is read as {profile}: {keys}")
             return profile
@@ -130,7 +130,7 @@ class Name:
         return {"type": ["string", "number"], "maxLength": limits.NAME_LENGTH}
 
 
-class Host:
+class HostName:
     def parse(self, text: str, context: Context) -> str:
         if re.fullmatch(r"[0-9.]+|\[?[0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*\]?", text[:300]):
             try:
@@ -204,7 +204,7 @@ class AlgorithmName:
             if note := not found.is_modelled and alias_note(text, found):
                 context.note(note)
             return found.name
-        if found is None and context.has_own_protocol and self.kind == "kex":
+        if found is None and context.takes_any_kex and self.kind == "kex":
             return Name().parse(text, context)
         if found is None and context.has_providers:
             if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", text):

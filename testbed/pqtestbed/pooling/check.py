@@ -19,7 +19,7 @@ from pqtestbed.pooling.pool import UNCOUNTED, Attempts, Floats, Pool
 _SURPRISE = math.log(1e6)
 
 
-class Agreement(NamedTuple):
+class Fit(NamedTuple):
     """The comparison that came out worst. A `deviation` is in units of its limit."""
 
     rate: LossRate
@@ -46,7 +46,7 @@ class Checked(NamedTuple):
 
     pool: Pool | None
     why_not: str = ""
-    agreements: Sequence[Agreement] = ()
+    agreements: Sequence[Fit] = ()
 
 
 def pool_if_sound(
@@ -68,7 +68,7 @@ def pool_if_sound(
     return Checked(None, f"the pooling check failed: {worst.describe()}", agreements)
 
 
-def check_pool(pool: Pool, percentiles: Sequence[float], tolerance_ms: float) -> list[Agreement]:
+def check_pool(pool: Pool, percentiles: Sequence[float], tolerance_ms: float) -> list[Fit]:
     """One for each rate that was sampled."""
     slack_ms = tolerance_ms + _undelayed_spread_ms(pool)
     found = []
@@ -87,7 +87,7 @@ def check_pool(pool: Pool, percentiles: Sequence[float], tolerance_ms: float) ->
                 for seen, due, sign in ((surely, perhaps, 1), (perhaps, surely, -1)):
                     count, expected = int(own[seen].sum()), float(chances[due].sum())
                     deviation = sign * (count - expected) / _limit(chances[due])
-                    comparisons.append(Agreement(rate, side, float(time_ms), count, expected, deviation))
+                    comparisons.append(Fit(rate, side, float(time_ms), count, expected, deviation))
         found.append(max(comparisons, key=lambda each: each.deviation))
     return found
 

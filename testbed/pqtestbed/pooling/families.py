@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pqtestbed.model import Cell, content_id, group_by
+from pqtestbed.model import Cell, content_id, group_by, rules
 
-# With more draws than this, a sample says next to nothing about any loss rate but its own.
-_MOST_PAGE_PACKETS = 200
 # Events that are rare at the rates asked for are common at these.
 _HIGHER_RATES_PCT = (1.0, 3.0, 6.0, 10.0)
 # The tail at the highest rate is sampled best from a little above it.
@@ -35,19 +33,7 @@ def family_id(cell: Cell) -> str:
 
 def why_direct(cell: Cell) -> str:
     """Why its time depends on the loss rate in other ways than through its own draws, if it does."""
-    link = cell.link
-    obstacles = {
-        "a real network's losses can't be counted": cell.target is not None,
-        "imported samples have no packet counts": cell.mode == "imported",
-        "under throughput, connections compete for their lane": cell.workload.is_throughput,
-        "burst losses are not independent": link.burst_ns > 0,
-        "the metrics cache carries one connection's losses over to the next": cell.tcp.metrics_cache,
-        "a duplicate can cancel a loss": link.duplicate_pct > 0,
-        f"a page of over {_MOST_PAGE_PACKETS} packets leaves nearly all weight on a few samples": (
-            (cell.workload.page_bytes or 0) > _MOST_PAGE_PACKETS * link.mtu
-        ),
-    }
-    return next((reason for reason, applies in obstacles.items() if applies), "")
+    return rules.why_not(cell, rules.POOLING)
 
 
 def families(cells: Iterable[Cell]) -> list[list[Cell]]:

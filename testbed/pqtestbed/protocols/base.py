@@ -1,30 +1,20 @@
-"""What a protocol must do."""
+"""What a protocol must do: name the programs that speak it."""
 
 import abc
-import itertools
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from pqtestbed.algorithms.openssl_names import check_fits_tls
-from pqtestbed.clients.base import Client, Request
+from pqtestbed.clients.base import Client, Request, Settings
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.clients.line_protocol import LineClient
-from pqtestbed.errors import UnsupportedError
-from pqtestbed.model import NS_PER_MS, Cell, Link, Stack, Suite
-from pqtestbed.process import Place
-from pqtestbed.protocols.timeline import WINDOW, Moment, Played, Side
+from pqtestbed.model import Stack, Suite
+from pqtestbed.netns import Network
+from pqtestbed.protocols import tls_client
+from pqtestbed.protocols.workspace import Workspace
 from pqtestbed.servers.base import Endpoint, Server, ServerOptions, Site
-from pqtestbed.store.manifest import Check, Recording
-from pqtestbed.workspace import Workspace
-
-if TYPE_CHECKING:
-    from pqtestbed.netns import Network
-
-# Round trips are counted on a link with no rate, and so long that compute time hides none of them.
-_LONG_RTT_MS = 10_000
+from pqtestbed.store.manifest import Check
+from pqtestbed.system.process import Place
 
 
 class Requests(NamedTuple):
@@ -38,29 +28,12 @@ class Requests(NamedTuple):
     ticket: Request | None = None
 
 
-class Burst(NamedTuple):
-    """Packets that leave together. `note` is the limit that held them back for a round trip, if one did.
-
-    Those that come before the first flight have none, and `note` is their name.
-    """
-
-    sender: Side
-    flight: int | None
-    packets: int
-    note: str = ""
-
-
 class Protocol(abc.ABC):
+    # Whether the toolchain must have QUIC's libraries for it.
+    needs_quic_stack = False
+
     def __init__(self, stack: Stack | None = None) -> None:
         self.stack = stack or Stack()
-
-    def refusal(self, cell: Cell) -> str | None:
-        """Why the cell can't work, where that is known without building or trying anything."""
-        try:
-            check_fits_tls(cell.exchange.tls_suite.in_handshake, cell.suite.find)
-        except UnsupportedError as error:
-            return str(error)
-        return None
 
     def client(self, workspace: Workspace, place: Place, recorder: FlightRecorder | None = None) -> Client:
         argv = [str(workspace.toolchain.program("s_timer")), "--driven"]
@@ -69,58 +42,20 @@ class Protocol(abc.ABC):
     @abc.abstractmethod
     def server(self, workspace: Workspace, sites: Sequence[Site], options: ServerOptions) -> Server: ...
 
-    @abc.abstractmethod
-    def requests(self, suite: Suite, endpoint: Endpoint, keylog: Path | None = None) -> Requests: ...
+    def requests(self, suite: Suite, endpoint: Endpoint, keylog: Path | None = None) -> Requests:
+        """For s_timer's drivers of this protocol's name."""
+        name = self.stack.protocol
+        timed = Request(name, Settings(name, self.fields(suite, endpoint, keylog)), endpoint.port)
+        ticket = timed._replace(driver=f"{name}-ticket") if suite.resume else None
+        return Requests(timed, load=timed._replace(driver=f"{name}-hello"), ticket=ticket)
 
-    @abc.abstractmethod
+    def fields(self, suite: Suite, endpoint: Endpoint, keylog: Path | None) -> dict[str, object]:
+        return tls_client.fields(suite, endpoint, keylog)
+
     def client_variables(self, suite: Suite, endpoint: Endpoint) -> dict[str, object]:
-        """What `pqtestbed exec` tells a user's own client about the suite."""
+        """What a user's own client is told of the suite."""
+        return tls_client.variables(suite, endpoint)
 
     @abc.abstractmethod
-    def check_stack(self, network: "Network", connections: int) -> Check:
+    def check_stack(self, network: Network, connections: int) -> Check:
         """Whether either end's transport has so far run short of anything, often enough to matter."""
-
-    @abc.abstractmethod
-    def play(self, cell: Cell, recording: Recording, slowdown: Mapping[Side, float]) -> Played:
-        """A loss-free attempt, by its flight model. All that follows is that model's too."""
-
-    def window_binds(self, cell: Cell, recording: Recording) -> bool:
-        """Whether the receive window keeps a larger initial window from helping."""
-        return False
-
-    def amplification_round_trips(self, cell: Cell, recording: Recording) -> int:
-        """How many fewer it would take, if the server could send a stranger all that it liked."""
-        return 0
-
-    def predict(self, cell: Cell, recording: Recording, slowdown: Mapping[Side, float]) -> Moment:
-        return self.play(cell, recording, slowdown).end
-
-    def packets(self, cell: Cell, recording: Recording) -> list[int]:
-        """How many carry the data of each flight that the cell makes."""
-        return [len(flight) for flight in self.play(cell, recording, {}).departures]
-
-    def round_trips(self, cell: Cell, recording: Recording) -> int:
-        return round_trips_of(self.play(on_long_link(cell), recording, {}))
-
-    def bursts(self, cell: Cell, recording: Recording) -> list[Burst]:
-        played, waits = self.play(on_long_link(cell), recording, {}), Counter[Side]()
-        found = [Burst(sender, None, packets, name) for sender, packets, name in played.opening]
-        for number, (flight, sent) in enumerate(zip(recording["flights"], played.departures, strict=False)):
-            sender = flight["sender"]
-            together = itertools.groupby(sent, lambda each: round(2 * each.round_trips_ms / _LONG_RTT_MS))
-            for turn, (first, *others) in enumerate(list(group) for _, group in together):
-                note = first.held_by if turn else ""
-                waits[sender] += bool(turn)
-                if note == WINDOW:
-                    later = f"window in round {waits[sender]} of slow start"
-                    note = f"the {sender}'s {later if waits[sender] > 1 else 'initial window'}"
-                found.append(Burst(sender, number, 1 + len(others), note))
-        return found
-
-
-def on_long_link(cell: Cell) -> Cell:
-    return replace(cell, link=Link(rtt_ns=_LONG_RTT_MS * NS_PER_MS, mtu=cell.link.mtu))
-
-
-def round_trips_of(on_that_link: Played) -> int:
-    return round(on_that_link.end.round_trips_ms / _LONG_RTT_MS)

@@ -65,7 +65,7 @@ def _groups(suite: Suite) -> str:
     is_classical = (known := suite.find(first)) and known.family == "ECDH"
     shared = {first} if is_classical or suite.kex == "X25519" else {first, "X25519"}
     names = dict.fromkeys([first, suite.kex, *_BROWSER_GROUPS])
-    return ":".join("*" * (name in shared) + tls_name(name, suite.find) for name in names)
+    return ":".join(("*" if name in shared else "") + tls_name(name, suite.find) for name in names)
 
 
 def _sigalgs(suite: Suite, chain: Sequence[str], others: Sequence[str] = ()) -> str:

@@ -9,12 +9,10 @@ from collections.abc import Iterable
 
 from pqtestbed.clients.base import Sample
 from pqtestbed.clients.flight_recorder import FlightRecorder
-from pqtestbed.replay.record import Action, RecordedConnection
+from pqtestbed.replay.record import Action, Recording
 
 
-def read_connection(
-    sample: Sample, client: FlightRecorder, server: FlightRecorder
-) -> RecordedConnection | None:
+def read_connection(sample: Sample, client: FlightRecorder, server: FlightRecorder) -> Recording | None:
     """The one connection since both were cleared. None if either missed it."""
     flights = [(word[0], [*map(int, word.split(":")[1:])]) for word in sample.flights.split()]
     computed: dict[str, list[int]] = {}
@@ -36,7 +34,7 @@ def read_connection(
         actions["r" if letter == "w" else "w"].append(Action("r", sum(sizes)))
         spent_ns[letter] = computed[letter][datagram]
     closing = [Action("c", computed["r"][-1] - spent_ns["r"]), Action("x")]
-    return RecordedConnection(sample, actions["w"], [*actions["r"], *closing])
+    return Recording(sample, actions["w"], [*actions["r"], *closing])
 
 
 def _computed_ns(lines: Iterable[str]) -> list[int]:

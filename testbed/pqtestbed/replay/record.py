@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pqtestbed.clients.base import Sample
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.model import NS_PER_MS
-from pqtestbed.store.manifest import Flight, Recording
+from pqtestbed.store.manifest import Flight, Flights
 
 # A new socket takes two initial windows. Writes beyond that are cut to fit it, and so are particular to
 # the link on which they were recorded.
@@ -24,30 +24,28 @@ class Action(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RecordedConnection:
+class Recording:
     sample: Sample
     client: list[Action]
     server: list[Action]
 
 
-def read_connection(
-    sample: Sample, client: FlightRecorder, server: FlightRecorder
-) -> RecordedConnection | None:
+def read_connection(sample: Sample, client: FlightRecorder, server: FlightRecorder) -> Recording | None:
     """The one connection since both were cleared. None if either missed it."""
     client_line = client.line()
     server_line = client_line and server.line(client_port=client_line.partition(" ")[0])
     if not (client_line and server_line):
         return None
     client_actions = list(_marked(_actions(client_line, is_server=False), sample))
-    return RecordedConnection(sample, client_actions, list(_actions(server_line, is_server=True)))
+    return Recording(sample, client_actions, list(_actions(server_line, is_server=True)))
 
 
-def summarise(connections: Sequence[RecordedConnection]) -> Recording:
+def summarise(connections: Sequence[Recording]) -> Flights:
     """Medians over the connections. All of a suite have the same flights, though not the same sizes."""
     each = [_flights(connection) for connection in connections]
     flights = [_median_flight(same) for same in zip(*each, strict=False)]
     until_finished = itertools.takewhile(lambda action: action.letter != "h", connections[0].client)
-    return Recording(
+    return Flights(
         connections=len(connections),
         flights=flights,
         handshake_flights=len(_runs(list(until_finished))),
@@ -124,7 +122,7 @@ def _compute_before(actions: Sequence[Action], written_bytes: int) -> int:
     return compute_ns
 
 
-def _flights(connection: RecordedConnection) -> list[Flight]:
+def _flights(connection: Recording) -> list[Flight]:
     flights = []
     sides = {"w": connection.client, "r": connection.server}
     unclaimed = {letter: (a.amount for a in actions if a.letter == "w") for letter, actions in sides.items()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pqtestbed.clients.base import Sample
-from pqtestbed.replay.record import Action, RecordedConnection
+from pqtestbed.replay.record import Action, Recording
 
 # A timer costs more than this is worth, so shorter computations are carried on to the next one.
 _SHORTEST_TIMER_NS = 50_000
@@ -32,7 +32,7 @@ class Scripts:
 
 
 def scripts_of(
-    connection: RecordedConnection, number: int, client: Scaling = AS_RECORDED, server: Scaling = AS_RECORDED
+    connection: Recording, number: int, client: Scaling = AS_RECORDED, server: Scaling = AS_RECORDED
 ) -> Scripts:
     sides = _script(connection.client, client), _script(connection.server, server)
     return Scripts(*sides, connection.sample, number)

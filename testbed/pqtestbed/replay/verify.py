@@ -35,9 +35,10 @@ def check_replay(pairs: Sequence[Replayed], compute_ns: float, noise_ns: float, 
         statistics.median_low(each.total_packets or each.handshake_packets for each in side)
         for side in zip(*pairs, strict=True)
     )
-    is_fetch = bool(pairs[0].live.total_packets)
     # A fetch's count may or may not take in the server's close.
-    spare_packets = is_fetch + math.ceil(_HELD_SHARE * live_packets) * (live_packets > _PACKETS_NEVER_HELD)
+    spare_packets = 1 if pairs[0].live.total_packets else 0
+    if live_packets > _PACKETS_NEVER_HELD:
+        spare_packets += math.ceil(_HELD_SHARE * live_packets)
     low_ms, high_ms = _median_interval(
         [_handshake_ms(each.replay) - _handshake_ms(each.live) for each in pairs]
     )

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pqtestbed import process
 from pqtestbed.certificates import Credentials
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.errors import UnsupportedError
 from pqtestbed.model import SERVER_NAME, Cell, Suite
+from pqtestbed.system import process
 
 
 @dataclass(frozen=True)

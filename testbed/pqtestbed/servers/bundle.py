@@ -9,9 +9,10 @@ from typing import NamedTuple
 from pqtestbed.certificates.credentials import Credentials
 from pqtestbed.errors import InputError, UnsupportedError
 from pqtestbed.model import Stack, Suite, content_id
+from pqtestbed.model.transports import DEFAULT_PROTOCOL
 from pqtestbed.servers.base import Endpoint
-from pqtestbed.store.outputs import File, Outputs
-from pqtestbed.textfile import read_text
+from pqtestbed.system.outputs import File, Outputs
+from pqtestbed.system.textfile import read_text
 
 _FORMAT = 1
 _INDEX = "bundle.json"
@@ -27,11 +28,13 @@ class Service(NamedTuple):
 
     @property
     def id(self) -> str:
-        return content_id(self.suite, *[self.stack.quic] * (self.stack.protocol == "quic"))
+        is_usual = self.stack.protocol == DEFAULT_PROTOCOL
+        return content_id(self.suite) if is_usual else content_id(self.suite, self.stack.quic)
 
     @property
     def label(self) -> str:
-        return self.suite.label + " over QUIC" * (self.stack.protocol == "quic")
+        is_usual = self.stack.protocol == DEFAULT_PROTOCOL
+        return self.suite.label if is_usual else f"{self.suite.label} over {self.stack.transport.label}"
 
 
 def write_bundle(

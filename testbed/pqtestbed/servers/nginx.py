@@ -18,7 +18,7 @@ from pqtestbed.errors import HostError, InputError, UnsupportedError
 from pqtestbed.model import Cell, Quic, limits
 from pqtestbed.servers.base import Endpoint, Server, ServerOptions, Site, SiteError, write_pages
 from pqtestbed.servers.worker import Worker, descriptor_limit
-from pqtestbed.textfile import read_text
+from pqtestbed.system.textfile import read_text
 from pqtestbed.toolchain import Toolchain
 
 # nginx allocates about 400 bytes for each at its start.
@@ -181,10 +181,9 @@ class Nginx(Server):
 
     def _explain_failed_start(self) -> NoReturn:
         reasons = self.errors()
-        for found in filter(
-            None, (re.fullmatch(rf"(.*) in \S*{_DIRECTIVES}:(\d+)", each) for each in reasons)
-        ):
-            raise InputError(f"{self._options.directives}:{found[2]}: nginx: {found[1]}")
+        for reason in reasons:
+            if found := re.fullmatch(rf"(.*) in \S*{_DIRECTIVES}:(\d+)", reason):
+                raise InputError(f"{self._options.directives}:{found[2]}: nginx: {found[1]}")
         if not any(reason.startswith("bind()") for reason in reasons):
             self._openssl.check_providers()
             if not self._objections([]):

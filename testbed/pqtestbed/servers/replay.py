@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
-from pqtestbed.clients.base import Client, Settings
+from pqtestbed.clients.base import Client, Request, Settings
 from pqtestbed.model import Cell
+from pqtestbed.replay.script import Scripts
 from pqtestbed.servers.base import Endpoint, Server
 
 
@@ -18,6 +19,7 @@ class ReplayServer(Server):
     ) -> None:
         self._start_player, self._workers = start_player, workers
         self._address, self._port = address, port or 0
+        self._requests: dict[Scripts, Request] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -37,8 +39,14 @@ class ReplayServer(Server):
     def endpoint(self, cell: Cell) -> Endpoint:
         return Endpoint(self._port)
 
-    def add_script(self, number: int, steps: str) -> None:
-        self._define(Settings("replay", {"script": number, "steps": steps}))
+    def request(self, scripts: Scripts) -> Request:
+        """Learn the server's side of a connection, and give the client's."""
+        if scripts not in self._requests:
+            number = len(self._requests)
+            self._define(Settings("replay", {"script": number, "steps": scripts.server}))
+            settings = Settings("replay", {"script": number, "steps": scripts.client})
+            self._requests[scripts] = Request("replay", settings, self._port, scripts.sample, scripts.number)
+        return self._requests[scripts]
 
     def raise_if_broken(self) -> None:
         for player in self._players:

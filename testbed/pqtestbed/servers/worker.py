@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from pqtestbed import process
+from pqtestbed.system import process
 
 # Holds the program back until it is tied to us and has its limits. If we die first, it never starts.
 _GATE = ["/bin/sh", "-c", 'read -r _ && exec "$@"', "gate"]

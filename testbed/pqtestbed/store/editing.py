@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pqtestbed.model import Cell, End, Experiment
+from pqtestbed.model import Cell, Experiment
 from pqtestbed.model.commands import files_of
 from pqtestbed.model.user_files import Command, short_digest
 from pqtestbed.store.manifest import MANIFEST, Manifest, Superseded, cells_of, read_manifest
@@ -51,7 +51,7 @@ class CommandOutputs:
     """Tells the files that commands write from those that they read, by seeing them change."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self._commands = {end.command for cell in experiment.cells for end in cell.ends if end.command}
+        self._commands = {each for cell in experiment.cells for each in cell.stack.commands.values()}
         self._before = self._look()
 
     def written(self) -> set[str]:
@@ -77,22 +77,13 @@ def as_stored(experiment: Experiment, run_dir: Path) -> Experiment:
     def inputs(command: Command) -> object:
         return command.text, *(file for file in command.files if file[0] not in outputs)
 
-    cells = reversed(cells_of(manifest).values())
-    digests = {inputs(end.command): end.command.digest for cell in cells for end in cell.ends if end.command}
+    stored = (each for cell in reversed(cells_of(manifest).values()) for each in cell.stack.commands.values())
+    digests = {inputs(command): command.digest for command in stored}
 
-    def known(end: End) -> Command | None:
-        return end.command and replace(
-            end.command, digest=digests.get(inputs(end.command), end.command.digest)
-        )
+    def known(cell: Cell) -> Cell:
+        for side, command in cell.stack.commands.items():
+            command = replace(command, digest=digests.get(inputs(command), command.digest))
+            cell = replace(cell, **{side: replace(getattr(cell, side), command=command)})
+        return cell
 
-    return replace(
-        experiment,
-        cells=tuple(
-            replace(
-                cell,
-                client=replace(cell.client, command=known(cell.client)),
-                server=replace(cell.server, command=known(cell.server)),
-            )
-            for cell in experiment.cells
-        ),
-    )
+    return replace(experiment, cells=tuple(map(known, experiment.cells)))

@@ -33,7 +33,7 @@ class Checks:
             own = self._by_cell.get((part_id, name), [])
             if failed := next((check for check in own if not check["passed"]), None):
                 return describe_failure(failed)
-            missing = _needed(cell) - {check["kind"] for check in own}
+            missing = cell.needed_checks - {check["kind"] for check in own}
             if missing and name not in self._on_trust.get(part_id, ()):
                 return f"no {min(missing)} check covers its samples of part {part_id}"
         return None
@@ -54,16 +54,6 @@ class Checks:
         """What a cell stored before it gave up for noise is as good as any other sample."""
         sound = (own for own in gathered.values() if not any(each.has_mismatch for each in own))
         return [each for own in sound if not self.objection(own) for each in own]
-
-
-def _needed(cell: Cell) -> set[str]:
-    applies = {
-        "link": cell.target is None,
-        "control": not cell.workload.is_throughput,
-        "replay": cell.mode == "replay",
-        "load": cell.workload.load_pct > 0,
-    }
-    return {kind for kind, does in applies.items() if does and cell.mode != "imported"}
 
 
 class StoredSamples:
@@ -112,4 +102,5 @@ class StoredSamples:
             has_mismatch=any(each.has_mismatch for each in gathered),
             objection=self._checks.objection(gathered),
             stop=entry.get("stopped"),
+            refusal=experiment.why_not(gathered[0].cell),
         )

@@ -13,8 +13,8 @@ from pqtestbed.errors import InputError
 from pqtestbed.model import Cell, Estimator, Metric, Statistics
 from pqtestbed.model.user_files import LOCAL_FIELDS
 from pqtestbed.store import migration
-from pqtestbed.store.files import write_atomically
-from pqtestbed.textfile import read_text
+from pqtestbed.system.files import write_atomically
+from pqtestbed.system.textfile import read_text
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -34,7 +34,7 @@ class Flight(TypedDict):
     writes: NotRequired[list[int]]
 
 
-class Recording(TypedDict):
+class Flights(TypedDict):
     """Medians over a suite's real connections, made alone. Compute times are CPU time, unscaled.
 
     The first `handshake_flights` flights end with the client's Finished; later ones are the fetch.
@@ -153,7 +153,7 @@ class Manifest(TypedDict):
     experiment: dict[str, Any]
     seed: int
     cells: dict[str, CellEntry]
-    recordings: dict[str, Recording]
+    recordings: dict[str, Flights]
     parts: list[Part]
     statistics: StoredStatistics
     # Digests of the names of those files that commands name and were seen to write.

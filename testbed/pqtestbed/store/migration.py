@@ -12,8 +12,8 @@ from typing import Any
 from pqtestbed.model.quantities import COUNT, BadValue
 from pqtestbed.model.user_files import short_digest
 from pqtestbed.model.values import public_path
-from pqtestbed.store.files import make_directory
-from pqtestbed.store.outputs import Outputs
+from pqtestbed.system.files import make_directory
+from pqtestbed.system.outputs import Outputs
 
 _Json = dict[str, Any]
 

@@ -1,10 +1,9 @@
 """A pooled run's families as they are stored, and whether pooling holds for each."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pqtestbed.model import Statistics
+from pqtestbed.model import Statistics, group_by
 from pqtestbed.pooling.check import Checked, pool_if_sound
 from pqtestbed.pooling.families import family_id, rate_of, why_direct
 from pqtestbed.store.manifest import Check, Manifest, tolerance_ms_of
@@ -31,13 +30,11 @@ class Family(NamedTuple):
 
 
 def pooled(trusted: Iterable[Gathered], manifest: Manifest, statistics: Statistics) -> Iterator[Family]:
-    families: dict[object, list[Gathered]] = defaultdict(list)
-    for each in trusted:
-        if statistics.estimator == "pooled" and not why_direct(each.cell):
-            superseded = manifest["cells"][each.name].get("superseded")
-            families[family_id(each.cell), each.backend, superseded and tuple(superseded["parts"])].append(
-                each
-            )
-    for members in families.values():
+    def family(each: Gathered) -> object:
+        superseded = manifest["cells"][each.name].get("superseded")
+        return family_id(each.cell), each.backend, superseded and tuple(superseded["parts"])
+
+    poolable = (each for each in trusted if statistics.estimator == "pooled" and not why_direct(each.cell))
+    for members in group_by(poolable, family).values():
         sampled = {rate_of(each.cell): each.attempts() for each in members}
         yield Family(members, pool_if_sound(sampled, statistics.percentiles, tolerance_ms_of(manifest)))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pqtestbed.model import Cell, Statistics
+from pqtestbed.model.cell import MODES
 from pqtestbed.pooling.families import why_direct
 from pqtestbed.pooling.pool import DRAW_COLUMNS, Attempts
 from pqtestbed.store.manifest import Manifest
@@ -38,11 +39,13 @@ class Gathered:
         self._times = {self.column: array("d")}
         if cell.has_first_byte:
             self._times["first_byte_ms"] = array("d")
-        if cell.target:
+        if cell.rtt_column:
             self._times[cell.rtt_column] = array("d")
         # By column, then by position: how long each unfinished attempt had taken.
         self._unfinished_ms: dict[str, dict[int, float]] = defaultdict(dict)
-        self._shared: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._shared = {MODES[cell.mode].spell_column: array("d")}
+        if cell.is_coupled:
+            self._shared["lane"] = array("d")
         self._draws = array("i") if statistics.estimator == "pooled" and not why_direct(cell) else None
         # Sizes take few values, so counts keep their memory flat.
         self._sizes: dict[str, Counter[float]] = defaultdict(Counter)
@@ -94,9 +97,8 @@ class Gathered:
                 self.failed += int(np.isinf(times).sum()) - len(cut)
         # What a row shares with others is known only if it has its lane.
         started = np.where(np.isnan(rows["lane"]), np.nan, rows["started_s"])
-        shared = {"recording": rows["recording"]} if cell.mode == "replay" else {"started_s": started}
-        for name, values in (shared | ({"lane": rows["lane"]} if cell.is_coupled else {})).items():
-            self._shared[name].frombytes(values.tobytes())
+        for name in self._shared:
+            self._shared[name].frombytes((started if name == "started_s" else rows[name]).tobytes())
         if self._draws is not None:
             self._draws.frombytes(draws_of(rows).tobytes())
         for name in COUNTS:

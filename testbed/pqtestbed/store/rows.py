@@ -65,4 +65,4 @@ def draws_of(rows: Rows) -> NDArray[np.int32]:
 
 
 def _tcp_ms(cell: Cell, rows: Rows) -> Floats:
-    return np.zeros_like(rows["tcp_ms"]) if cell.is_quic else rows["tcp_ms"]
+    return rows["tcp_ms"] if cell.stack.transport.connects_first else np.zeros_like(rows["tcp_ms"])

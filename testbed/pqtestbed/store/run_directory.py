@@ -17,12 +17,11 @@ from pqtestbed.pooling.pool import Attempts
 from pqtestbed.store import samples
 from pqtestbed.store.editing import CommandOutputs, enter_cells
 from pqtestbed.store.evidence import StoredSamples
-from pqtestbed.store.files import RUN_NAMES, make_directory
 from pqtestbed.store.manifest import (
     MANIFEST,
     CellEntry,
+    Flights,
     Part,
-    Recording,
     cells_of,
     new_manifest,
     read_manifest,
@@ -32,6 +31,7 @@ from pqtestbed.store.manifest import (
 from pqtestbed.store.resuming import refuse_other_part, refuse_other_settings
 from pqtestbed.store.samples import Folder
 from pqtestbed.store.state import ELSEWHERE, Evidence, describe_failure, is_complete, new_entry
+from pqtestbed.system.files import RUN_NAMES, make_directory
 
 
 class RunDirectory:
@@ -49,7 +49,7 @@ class RunDirectory:
         self._anew, self._command_outputs = anew, CommandOutputs(experiment)
         self._is_trying = True
         self.run_dir, self._experiment, self._kernel, self._say = run_dir, experiment, kernel, say
-        added = added_cells(experiment.cells) if experiment.chooses_rates else []
+        added = added_cells(experiment.measurable) if experiment.chooses_rates else []
         self.added = frozenset(cell.id for cell in added)
         self._cells = {cell.id: cell for cell in (*experiment.cells, *added)}
         self._being_measured: set[str] = set()
@@ -119,7 +119,7 @@ class RunDirectory:
         left_ns = self.budget_left_ns()
 
         def needs_more(cell: Cell, evidence: Evidence) -> bool:
-            if left_ns is None or cell.workload.is_throughput:
+            if left_ns is None or cell.workload.wanted_repeats:
                 return not is_complete(cell, evidence)
             return left_ns > 0 and not (is_complete(cell, evidence) and cell.id in self._had_this_budget)
 
@@ -165,7 +165,7 @@ class RunDirectory:
         self._note_command_outputs()
         samples.add_file(self.run_dir, folder, part, content)
 
-    def put_recording(self, key: str, recording: Recording) -> None:
+    def put_recording(self, key: str, recording: Flights) -> None:
         self.manifest["recordings"].setdefault(key, recording)
 
     def update_cell(self, cell: str, fields: dict[str, Any]) -> None:

@@ -8,15 +8,14 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
-import pyarrow.ipc
 import pyarrow.json
 import pyarrow.parquet
 
 from pqtestbed.model import ColumnValue
-from pqtestbed.store.files import write_atomically
+from pqtestbed.system.files import write_atomically
 
 Folder = Literal["samples", "controls"]
 
@@ -60,40 +59,31 @@ SCHEMA = pa.schema(_COLUMNS)
 # Without these, a row can't be counted.
 _ESSENTIAL = {"cell", "valid", "outcome"}
 _encode_row = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+_ONE_THREAD = pyarrow.json.ReadOptions(use_threads=False)
+_AS_SAMPLES = pyarrow.json.ParseOptions(explicit_schema=SCHEMA, unexpected_field_behavior="error")
 _OUR_NAME = re.compile(r"[0-9a-f]{8}-\d{5,}")
 
 
-def to_table(rows: Iterable[Mapping[str, ColumnValue]]) -> pa.Table:
-    """There must be a row. A column that one lacks is null."""
-    # By way of JSON, because building Arrow arrays from Python values imports pandas.
-    return pyarrow.json.read_json(
-        io.BytesIO("\n".join(map(_encode_row, rows)).encode()),
-        read_options=pyarrow.json.ReadOptions(use_threads=False),
-        parse_options=pyarrow.json.ParseOptions(explicit_schema=SCHEMA, unexpected_field_behavior="error"),
-    )
+class Packed(NamedTuple):
+    """Compressed lines of JSON, which take little memory while they wait to be judged and stored."""
+
+    rows: int
+    lines: bytes
 
 
-def pack(table: pa.Table) -> bytes:
-    """About a sixth of its size, for rows that have long to wait."""
-    (batch,) = table.combine_chunks().to_batches()
-    return zlib.compress(memoryview(batch.serialize()), level=1)
+def pack(rows: Sequence[Mapping[str, ColumnValue]]) -> Packed:
+    """A column that a row lacks is null."""
+    return Packed(len(rows), zlib.compress("\n".join(map(_encode_row, rows)).encode(), level=1))
 
 
-def unpack(packed: bytes) -> pa.Table:
-    return pa.Table.from_batches(
-        [pyarrow.ipc.read_record_batch(pa.py_buffer(zlib.decompress(packed)), SCHEMA)]
-    )
-
-
-def voided(table: pa.Table) -> pa.Table:
-    """The same rows, with `valid` false."""
-    none = pa.Array.from_buffers(pa.bool_(), len(table), [None, pa.py_buffer(bytes(len(table) // 8 + 1))])
-    return table.set_column(SCHEMA.get_field_index("valid"), "valid", none)
-
-
-def encode(tables: Sequence[pa.Table]) -> bytes:
-    """Give the bytes of one Parquet file."""
-    sink = io.BytesIO()
+def encode(judged: Iterable[tuple[Packed, bool]]) -> bytes:
+    """The bytes of one Parquet file, of rows and whether they are valid. There must be some."""
+    tables, sink = [], io.BytesIO()
+    for rows, valid in judged:
+        # Arrow imports pandas when it is given Python's values, and the measuring half does without that.
+        table = pyarrow.json.read_json(io.BytesIO(zlib.decompress(rows.lines)), _ONE_THREAD, _AS_SAMPLES)
+        flags = table["cell"].is_valid() if valid else table["cell"].is_null()
+        tables.append(table.set_column(SCHEMA.get_field_index("valid"), "valid", flags))
     pyarrow.parquet.write_table(pa.concat_tables(tables), sink, compression="zstd", write_page_checksum=True)
     return sink.getvalue()
 

@@ -31,11 +31,13 @@ class Evidence:
     objection: str | None = None
     stop: Stop | None = None
     is_being_measured: bool = False
+    # A rule that it breaks.
+    refusal: str = ""
 
     @property
     def is_spoiled(self) -> bool:
-        """Whether it holds samples that can't be trusted, which no further measuring would help."""
-        return self.has_mismatch or self.objection is not None
+        """Whether no further measuring would help: it breaks a rule, or its samples can't be trusted."""
+        return self.has_mismatch or self.objection is not None or bool(self.refusal)
 
 
 class Standing(NamedTuple):
@@ -46,6 +48,8 @@ class Standing(NamedTuple):
 
 
 def cell_state(cell: Cell, evidence: Evidence) -> Standing:
+    if evidence.refusal:
+        return Standing("unsupported", evidence.refusal)
     if evidence.objection:
         return Standing("invalid", f"{evidence.objection}; on a quiet machine, {ELSEWHERE}")
     if evidence.has_mismatch:
@@ -71,8 +75,8 @@ def cell_state(cell: Cell, evidence: Evidence) -> Standing:
 
 
 def is_complete(cell: Cell, evidence: Evidence) -> bool:
-    if cell.workload.is_throughput:
-        return evidence.repeats >= cell.workload.repeats
+    if cell.workload.wanted_repeats:
+        return evidence.repeats >= cell.workload.wanted_repeats
     if evidence.has_budget:
         return evidence.stop is None and evidence.valid_samples >= _FEWEST_UNDER_BUDGET
     if evidence.effective_samples is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from pqtestbed.model import NS_PER_S
+from pqtestbed.store.samples import Packed
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.scheduling.attempts import Completed, ReadyCell
 from pqtestbed.sweep.scheduling.controls import TimesAlone
@@ -24,13 +25,13 @@ def time_alone(
         if not (controls := [control for control in compute_ns if control not in found]):
             break
         warm_up = [setup.loop.once(c) for c in controls for _ in range(_WARM_UP_ROUNDS * len(c.clients))]
-        rows = log.samples.take(warm_up, valid=False)
+        valid, invalid = list[Packed](), log.samples.take(warm_up)
         for control, timed in _in_turns(controls, setup, log).items():
             alone = TimesAlone([each.sample.duration_ns for each in timed], compute_ns[control])
             if alone.is_steady(tolerance_ns):
                 found[control] = alone
-            rows += log.samples.take(timed, valid=control in found)
-        log.samples.store("controls", rows)
+            (valid if control in found else invalid).extend(log.samples.take(timed))
+        log.samples.store("controls", valid, invalid)
     return found
 
 

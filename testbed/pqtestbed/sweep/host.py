@@ -13,7 +13,7 @@ from pathlib import Path
 from pqtestbed import netns, protocols
 from pqtestbed.clients.base import Client
 from pqtestbed.model import Backend, Cell, Link, RequestedBackend, Tcp
-from pqtestbed.workspace import Workspace
+from pqtestbed.protocols.workspace import Workspace
 
 
 class Host:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pqtestbed.clients.base import Attempt, Client, Closed, Request, Sample
 from pqtestbed.model import NS_PER_S
 from pqtestbed.sweep.host import Host
-from pqtestbed.sweep.scheduling.attempts import Completed, PacketCounter, ReadyCell, Schedule, Start, Step
+from pqtestbed.sweep.scheduling.attempts import Completed, PacketCounter, ReadyCell, Start
+from pqtestbed.sweep.scheduling.schedule import Schedule, Step
 
 _TICK_S = 0.05
 _FORGET_EVERY_NS = NS_PER_S

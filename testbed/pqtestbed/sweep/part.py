@@ -24,12 +24,14 @@ from pqtestbed.sweep.workloads.throughput import measure_throughput
 def measure(job: Job, sink: Sink, display: Display, host: Host) -> None:
     backend = None
     if job.cells[0].target is None:
-        backend, why = host.choose_backend(job.backend, job.links)
+        backend, why = host.choose_backend(job.backend, {cell.link for cell in job.experiment.measurable})
         display.say(f"back end: {backend} ({why})")
     # NumPy's threads would spin on every core while attempts are timed.
     with (
         threadpool_limits(1),
-        open_setup(host, job.cells, job.providers, backend, job.seed, job.compresses) as setup,
+        open_setup(
+            host, job.cells, job.experiment.providers, backend, job.seed, job.experiment.compresses
+        ) as setup,
     ):
         log = PartLog(_describe(job, setup), sink, display, host, job.epoch_s)
         log.save()
@@ -68,11 +70,11 @@ def _describe(job: Job, setup: Setup) -> Part:
         cpu=host.cpu,
         cores=len(host.cpus),
         backend=setup.backend or "real",
-        toolchain="+".join([toolchain.fingerprint, *provider_digests(job.providers)]),
+        toolchain="+".join([toolchain.fingerprint, *provider_digests(job.experiment.providers)]),
         versions={"pqtestbed": __version__, **toolchain.versions},
         settings={
             "seed": job.seed,
-            "tolerance_ms": job.tolerance_ns / NS_PER_MS,
+            "tolerance_ms": job.experiment.tolerance_ns / NS_PER_MS,
             "conda_packages": toolchain.conda_packages,
             **({"patches": toolchain.patches} if toolchain.patches else {}),
         },

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pqtestbed.clients.primitives.device import device_model
+from pqtestbed.flights.timeline import Side
 from pqtestbed.model import Cell, Exchange, Stack, group_by
-from pqtestbed.protocols.timeline import Side
+from pqtestbed.model.cell import MODES
 from pqtestbed.replay import record
 from pqtestbed.replay.script import Scaling
-from pqtestbed.store.manifest import Recording, Stop
+from pqtestbed.store.manifest import Flights, Stop
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import Cost
-from pqtestbed.sweep.recordings import Recordings, connections_wanted
+from pqtestbed.sweep.recordings import Recordings, connections_wanted, to_replay
 from pqtestbed.sweep.testbed import Setup
 from pqtestbed.sweep.trials import Trial, TrialTestbed
 
@@ -42,28 +43,27 @@ def run_preflight(job: Job, setup: Setup, log: PartLog) -> Preflight:
                 summaries[exchange] = record.summarise(trial.recorded)
                 log.sink.put_recording(exchange.id, summaries[exchange])
     found.cells = log.not_stopped(job.cells)
-    _announce_serial(
-        [c for c in found.cells if c.stack in found.serial and not c.workload.is_throughput], log
-    )
+    _announce_serial([c for c in found.cells if c.stack in found.serial and c.workload.is_paced], log)
     for cell in (each for each in found.cells if each.exchange in summaries):
         log.sink.update_cell(cell.id, {"recording": cell.exchange.id})
         if cell.client.is_slowed or cell.server.is_slowed:
             scalings = _scaling(cell, "client", setup), _scaling(cell, "server", setup)
             found.recordings.scalings[cell.id] = scalings
             log.sink.update_cell(cell.id, {"slowdown": _mean_factors(*scalings, summaries[cell.exchange])})
-    if any(cell.exchange not in summaries and not cell.stack.has_command for cell in found.cells):
+    if any(cell.exchange not in summaries and cell.stack.is_ours for cell in found.cells):
         log.say(f"note: {_NOT_RECORDED}, so the report will have no flights and no causes")
     return found
 
 
 def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dict[Exchange, Trial]:
     """Stop the cells that don't work, and give the trials that did."""
-    with TrialTestbed(setup, max(cells, key=lambda cell: cell.timeout_ns), job.tolerance_ns) as testbed:
+    with TrialTestbed(
+        setup, max(cells, key=lambda cell: cell.timeout_ns), job.experiment.tolerance_ns
+    ) as testbed:
         obstacles: dict[Exchange, Stop | None] = {}
         count = len({exchange for cell in cells for exchange in _exchanges(cell)})
         for cell in cells:
-            reason = testbed.protocol.refusal(cell)
-            stop = Stop(cause="unsupported", detail=reason) if reason else None
+            stop = None
             for exchange in _exchanges(cell):
                 if not stop and exchange not in obstacles:
                     log.show(f"trying {cell.suite.label}, {len(obstacles) + 1:,} of {count:,}")
@@ -75,7 +75,7 @@ def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dic
             return {}
         wanted = connections_wanted(cells, job)
         wanted = {exchange.handshake: min(wanted.values()) for exchange in wanted} | wanted
-        replayed = [cell for cell in cells if cell.mode == "replay"]
+        replayed = to_replay(cells)
         trials = testbed.run(
             wanted,
             {exchange for cell in replayed for exchange in _exchanges(cell)},
@@ -95,7 +95,7 @@ def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dic
         for trial in (trials[exchange] for exchange in _exchanges(cell)):
             if trial.stop:
                 log.stop([cell], trial.stop)
-            elif not trial.recorded and cell.control_mode == "replay":
+            elif not trial.recorded and not MODES[cell.control_mode].computes:
                 log.stop(
                     [cell], Stop(cause="unsupported", detail=f"{_NOT_RECORDED}, which replay and `load` need")
                 )
@@ -139,7 +139,7 @@ def _scaling(cell: Cell, side: Side, setup: Setup) -> Scaling:
     return Scaling(*device_model(workspace.toolchain, cpu.device, cell.suite, side, workspace.providers))
 
 
-def _mean_factors(client: Scaling, server: Scaling, recording: Recording) -> dict[Side, float]:
+def _mean_factors(client: Scaling, server: Scaling, recording: Flights) -> dict[Side, float]:
     return {
         "client": client.factor + sum(client.added_ns) / 1e6 / (recording["client_compute_ms"] or 1),
         "server": server.factor + sum(server.added_ns) / 1e6 / (recording["server_compute_ms"] or 1),

@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pqtestbed.model import Cell, Exchange
-from pqtestbed.replay.record import RecordedConnection
+from pqtestbed.replay.record import Recording
 from pqtestbed.replay.script import AS_RECORDED, Scaling, Scripts, scripts_of
 from pqtestbed.sweep.job import Job
 
 # Enough to check replay by, and enough to bound p95 where compute time decides it.
 _FEWEST, _MOST = 15, 100
+
+
+def to_replay(cells: Iterable[Cell]) -> list[Cell]:
+    return [cell for cell in cells if cell.mode == "replay"]
 
 
 def connections_wanted(cells: Iterable[Cell], job: Job) -> dict[Exchange, int]:
@@ -27,11 +31,11 @@ class Recordings:
     def __init__(self) -> None:
         # The client's and the server's, by cell id.
         self.scalings: dict[str, tuple[Scaling, Scaling]] = {}
-        self._latest: dict[Exchange, list[tuple[int, RecordedConnection]]] = {}
+        self._latest: dict[Exchange, list[tuple[int, Recording]]] = {}
         self._made: Counter[Exchange] = Counter()
         self._scripts: dict[Exchange, dict[tuple[Scaling, Scaling], list[Scripts]]] = {}
 
-    def replace(self, exchange: Exchange, connections: Sequence[RecordedConnection]) -> None:
+    def replace(self, exchange: Exchange, connections: Sequence[Recording]) -> None:
         self._latest[exchange] = list(enumerate(connections, self._made[exchange]))
         self._made[exchange] += len(connections)
         self._scripts[exchange] = {}

@@ -9,7 +9,7 @@ from pqtestbed.model import NS_PER_S, Stack, group_by
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.loop import AttemptLoop
 from pqtestbed.sweep.part_log import PartLog
-from pqtestbed.sweep.recordings import Recordings, connections_wanted
+from pqtestbed.sweep.recordings import Recordings, connections_wanted, to_replay
 from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, ReadyCell
 from pqtestbed.sweep.testbed import Setup
 from pqtestbed.sweep.trials import TrialTestbed
@@ -31,9 +31,9 @@ class Renewal(contextlib.ExitStack):
 
     def __enter__(self) -> Self:
         # Now, because building a network would disturb the sweep.
-        replayed = [cell for cell in self._log.not_stopped(self._job.cells) if cell.mode == "replay"]
+        replayed = to_replay(self._log.not_stopped(self._job.cells))
         for stack, cells in group_by(replayed, lambda cell: cell.stack).items():
-            testbed = TrialTestbed(self._setup, cells[0], self._job.tolerance_ns)
+            testbed = TrialTestbed(self._setup, cells[0], self._job.experiment.tolerance_ns)
             self._testbeds[stack] = self.enter_context(testbed)
         return self
 
@@ -43,7 +43,7 @@ class Renewal(contextlib.ExitStack):
         now_ns = host.now_ns()
         if not self._began_ns:
             self._began_ns, self._due_ns = now_ns, now_ns + _FIRST_AFTER_NS
-        if now_ns < self._due_ns or cells[0].cell.mode != "replay":
+        if now_ns < self._due_ns or not to_replay([cells[0].cell]):
             return []
         self._log.show("recording anew")
         host.wait(LOOKAHEAD_NS / NS_PER_S)

@@ -10,16 +10,16 @@ from pqtestbed.config.portable import NAME, portable_files
 from pqtestbed.errors import Error
 from pqtestbed.model import NS_PER_S, Cell, Experiment, RequestedBackend
 from pqtestbed.pooling.families import why_direct
-from pqtestbed.progress import Progress
 from pqtestbed.store.editing import as_stored
 from pqtestbed.store.manifest import MANIFEST
 from pqtestbed.store.migration import set_aside_unlisted
-from pqtestbed.store.outputs import Outputs
 from pqtestbed.store.run_directory import RunDirectory
 from pqtestbed.sweep import part
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE
+from pqtestbed.sweep.progress import Progress
+from pqtestbed.system.outputs import Outputs
 
 
 def run_experiment(
@@ -53,8 +53,8 @@ def run_experiment(
             seed = f"{directory.manifest['seed']}/{len(directory.manifest['parts'])}/{number}"
             pooled = directory.pooled_attempts(cells)
             return Job(
+                experiment=experiment,
                 cells=tuple(cells),
-                links=frozenset(cell.link for cell in experiment.cells),
                 wanted={
                     cell.id: directory.missing_samples(cell)
                     for cell in cells
@@ -64,14 +64,9 @@ def run_experiment(
                 seed=random.Random(seed).getrandbits(31),
                 epoch_s=directory.first_started_s or host.unix_s(),
                 backend=backend,
-                providers=experiment.providers,
-                compresses=experiment.compresses,
-                tolerance_ns=experiment.tolerance_ns,
                 target_rate_per_s=target_rate_per_s,
-                statistics=experiment.statistics,
                 pooled=pooled,
                 added=directory.added,
-                effective_samples=experiment.effective_samples,
                 throughput={c.id: found for c in cells if (found := directory.entry(c).get("throughput"))},
             )
 
@@ -113,7 +108,7 @@ def _announce(
 ) -> None:
     pooled = directory.pooled_attempts(cells)
     total = sum(
-        cell.workload.repeats if cell.workload.is_throughput else directory.missing_samples(cell)
+        cell.workload.wanted_repeats or directory.missing_samples(cell)
         for cell in cells
         if cell not in pooled
     )

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from typing import get_args
 
 import pyarrow as pa
 
@@ -9,7 +10,7 @@ from pqtestbed import algorithms
 from pqtestbed.model import NS_PER_MS, NS_PER_S, ColumnValue, Suite
 from pqtestbed.store import samples
 from pqtestbed.store.manifest import Part
-from pqtestbed.store.samples import Folder
+from pqtestbed.store.samples import Folder, Packed
 from pqtestbed.sweep.job import Sink
 from pqtestbed.sweep.scheduling.attempts import Completed
 from pqtestbed.sweep.scheduling.windows import Window
@@ -18,10 +19,7 @@ from pqtestbed.sweep.storable import storable
 _STORE_EVERY_NS = 10 * NS_PER_S
 _ROWS_PER_FILE = 15_000
 # Rows wait a whole timeout before they are stored, and as Python objects they would be most of our memory.
-ROWS_PER_TABLE = 250
-
-# Packed.
-_Tables = dict[Folder, list[bytes]]
+ROWS_PACKED = 250
 
 
 class SampleWriter:
@@ -40,28 +38,29 @@ class SampleWriter:
         }
         self._part_id, self._sink, self._before_storing = part["id"], sink, before_storing
         self._epoch_ns, self._now_ns, self._stored_ns = epoch_ns, now_ns, now_ns()
-        self._held: dict[Window, _Tables] = {}
+        self._held: dict[Window, dict[Folder, list[Packed]]] = {}
         self._cell_columns: dict[str, dict[str, ColumnValue]] = {}
         # Thousands of attempts a second may fail in the same words.
         self._storable = functools.lru_cache(maxsize=4096)(storable)
 
-    def take(self, attempts: list[Completed], valid: bool = True) -> list[pa.Table]:
-        """Move the attempts out of the list, and into a table if there are any."""
-        tables = [samples.to_table(self._row(each, valid) for each in attempts)] if attempts else []
+    def take(self, attempts: list[Completed]) -> list[Packed]:
+        """Move the attempts out of the list, if there are any."""
+        packed = [samples.pack(list(map(self._row, attempts)))] if attempts else []
         attempts.clear()
-        return tables
+        return packed
 
-    def store(self, folder: Folder, tables: Sequence[pa.Table]) -> None:
+    def store(self, folder: Folder, valid: Sequence[Packed], invalid: Sequence[Packed] = ()) -> None:
         """In one file, so that a kill keeps all or none, and never only the quick attempts."""
-        if tables:
-            self._sink.put_file(folder, self._part_id, samples.encode(tables))
+        if judged := [*((rows, True) for rows in valid), *((rows, False) for rows in invalid)]:
+            self._sink.put_file(folder, self._part_id, samples.encode(judged))
 
     def hold(self, windows: Iterable[Window]) -> None:
         """Take these judged windows, whose attempts may still be coming in. Call it at every step."""
         self._held |= {window: {"samples": [], "controls": []} for window in windows}
-        for window, tables in self._held.items():
-            if window.is_finished or len(window.completed) >= ROWS_PER_TABLE:
-                self._take_from(window, tables)
+        for window, rows in self._held.items():
+            if window.is_finished or len(window.completed) >= ROWS_PACKED:
+                rows["samples"] += self.take(window.completed)
+                rows["controls"] += self.take(window.controls)
 
     def store_if_due(self) -> None:
         if self._now_ns() >= self._stored_ns + _STORE_EVERY_NS:
@@ -76,41 +75,34 @@ class SampleWriter:
         assert all(window.is_finished for window in self._held)
         self._store_windows(list(self._held))
 
-    def _take_from(self, window: Window, tables: _Tables) -> None:
-        tables["samples"] += map(samples.pack, self.take(window.completed))
-        tables["controls"] += map(samples.pack, self.take(window.controls))
-
     def _store_windows(self, windows: list[Window]) -> None:
         self._stored_ns = self._now_ns()
         if not windows:
             return
         self._before_storing()
+        self.hold([])
         # Forgotten first: an interrupt in between then loses these rows rather than storing them twice.
         held = {window: self._held.pop(window) for window in windows}
-        for window, tables in held.items():
-            self._take_from(window, tables)
-        for folder in ("samples", "controls"):
-            file: list[pa.Table] = []
+        for folder in get_args(Folder):
+            valid, invalid = list[Packed](), list[Packed]()
             # No window is split between files.
-            for window, tables in held.items():
-                unpacked = map(samples.unpack, tables[folder])
-                file += unpacked if window.valid else map(samples.voided, unpacked)
-                if sum(map(len, file)) >= _ROWS_PER_FILE:
-                    self.store(folder, file)
-                    file = []
-            self.store(folder, file)
+            for window, rows in held.items():
+                (valid if window.valid else invalid).extend(rows[folder])
+                if sum(each.rows for each in (*valid, *invalid)) >= _ROWS_PER_FILE:
+                    self.store(folder, valid, invalid)
+                    valid, invalid = [], []
+            self.store(folder, valid, invalid)
         pa.default_memory_pool().release_unused()
 
-    def _row(self, attempt: Completed, valid: bool) -> dict[str, ColumnValue]:
+    def _row(self, attempt: Completed) -> dict[str, ColumnValue]:
         cell, sample = attempt.ready.cell, attempt.sample
         if cell.id not in self._cell_columns:
             own = {name: value for name, value in cell.columns().items() if name in samples.SCHEMA.names}
             self._cell_columns[cell.id] = own | self._origin
         # Under load, the wait for a start is part of what users feel.
-        origin_ns = sample.scheduled_ns if cell.workload.is_throughput else sample.started_ns
+        origin_ns = sample.started_ns if cell.workload.is_paced else sample.scheduled_ns
         row = self._cell_columns[cell.id] | {
             "started_s": (sample.started_ns - self._epoch_ns) / NS_PER_S,
-            "valid": valid,
             "outcome": sample.outcome,
             "tcp_ms": _since(origin_ns, sample.tcp_ns),
             "handshake_ms": _since(origin_ns, sample.handshake_ns),

@@ -10,17 +10,18 @@ from dataclasses import dataclass, field, replace
 from pqtestbed.clients.base import Sample
 from pqtestbed.errors import UnsupportedError
 from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Exchange, Link, Tcp, Workload
+from pqtestbed.own_programs.serial_server import stalled
 from pqtestbed.replay import datagrams, record
-from pqtestbed.replay.record import RecordedConnection
+from pqtestbed.replay.record import Recording
 from pqtestbed.replay.script import scripts_of
 from pqtestbed.replay.verify import Replayed, check_replay
 from pqtestbed.store.manifest import Check, Stop
+from pqtestbed.sweep.connector import UNTIMED_TIMEOUT_NS, Connector
 from pqtestbed.sweep.plan import Cost, TestbedPlan
 from pqtestbed.sweep.plan.guessed_cost import guess_cost
 from pqtestbed.sweep.plan.lanes import LanePlan
 from pqtestbed.sweep.scheduling.watchdog import OWN_TOLERANCE_NS
-from pqtestbed.sweep.serial_server import stalled
-from pqtestbed.sweep.testbed import UNTIMED_TIMEOUT_NS, Setup, Testbed
+from pqtestbed.sweep.testbed import Setup, Testbed
 
 _LANE = "trials"
 # With so wide a window, every write of a handshake leaves at once, in packets of its own.
@@ -42,7 +43,7 @@ class Trial:
     """What one exchange's connections showed. `recorded` is empty unless all of them could be."""
 
     stop: Stop | None = None
-    recorded: list[RecordedConnection] = field(default_factory=list)
+    recorded: list[Recording] = field(default_factory=list)
     check: Check | None = None
     # Each sample with the client's and the server's CPU time.
     used: list[tuple[Sample, int, int]] = field(default_factory=list)
@@ -80,11 +81,9 @@ class Trial:
 class TrialTestbed(Testbed):
     def __init__(self, setup: Setup, cell: Cell, tolerance_ns: int, lane: LanePlan = _LANE_PLAN) -> None:
         """For the exchanges of that cell's stack."""
-        super().__init__(setup, TestbedPlan([cell], {_LANE: lane}), record=not cell.stack.has_command)
+        super().__init__(setup, TestbedPlan([cell], {_LANE: lane}), record=cell.stack.is_ours)
         # A command that hangs should not take two minutes to say so.
-        self._timeout_ns = (
-            max(cell.timeout_ns, _TIME_EACH_NS) if cell.stack.has_command else UNTIMED_TIMEOUT_NS
-        )
+        self._timeout_ns = UNTIMED_TIMEOUT_NS if cell.stack.is_ours else max(cell.timeout_ns, _TIME_EACH_NS)
         self._noise_ns = max(0, tolerance_ns - OWN_TOLERANCE_NS)
 
     def obstacle(self, exchange: Exchange) -> Stop | None:
@@ -109,7 +108,7 @@ class TrialTestbed(Testbed):
         for times in _MORE_PAIRS:
             while turn := [e for e in unsettled if trials[e].wants_more(connections[e], times)]:
                 show_count(sum(len(trial.used) for trial in trials.values()))
-                self._setup.rng.shuffle(turn)
+                self.setup.rng.shuffle(turn)
                 for exchange in turn:
                     try:
                         self._add(trials[exchange], self._cell_of(exchange), exchange in replayed)
@@ -127,15 +126,15 @@ class TrialTestbed(Testbed):
 
     def is_held_up(self, exchange: Exchange, alone: Trial) -> bool:
         """Whether stalled connections keep the server from another. It may not survive them, so ask last."""
-        if self.server.is_concurrent:
+        if self._connector.server.is_concurrent:
             return False
         timeout_ns = _HELD_UP_NS + _HELD_UP_FACTOR * max(
             sample.total_ns - sample.scheduled_ns for sample, _, _ in alone.used
         )
-        cell, lanes = Cell.making(exchange, timeout_ns=timeout_ns), self.lanes(_LANE)
-        port, speaks_tls = self.server.endpoint(cell).port, not cell.stack.has_own_protocol
+        cell, lanes = Cell.making(exchange, timeout_ns=timeout_ns), self._connector.lanes(_LANE)
+        port, speaks_tls = self._connector.server.endpoint(cell).port, cell.stack.speaks_tls
         with stalled(self.network.client, lanes.addresses[0], port, speaks_tls):
-            return self._setup.loop.once(self.live(cell, lanes)).sample.outcome != "ok"
+            return self.setup.loop.once(self._connector.live(cell, lanes)).sample.outcome != "ok"
 
     def until(self, exchange: Exchange, is_enough: Callable[[Trial], bool]) -> Trial:
         """Connect until that holds. Raises an UnsupportedError."""
@@ -149,23 +148,24 @@ class TrialTestbed(Testbed):
         return Cell.making(exchange, timeout_ns=self._timeout_ns)
 
     def _serve(self, exchanges: Iterable[Exchange]) -> None:
-        self.serve([self._cell_of(exchange) for exchange in exchanges], other_pages=[0])
+        server = self.serve([self._cell_of(exchange) for exchange in exchanges], other_pages=[0])
+        self._connector = Connector(self, server)
 
     def _warm_up(self, cell: Cell) -> None:
         """The first connection also loads code, so it does not count."""
-        if ticket := self.keep_ticket(cell, self.lanes(_LANE)):
+        if ticket := self._connector.keep_ticket(cell, self._connector.lanes(_LANE)):
             self._succeeded(ticket)
         # Only in a fetch does nginx tell whether it trusts the client's certificate.
         self._connect(
             replace(cell, workload=Workload("fetch", 0))
-            if cell.suite.client_chain and not cell.stack.has_command
+            if cell.suite.client_chain and cell.stack.is_ours
             else cell
         )
 
     def _add(self, trial: Trial, cell: Cell, replay: bool) -> None:
         if not trial.used:
             self._warm_up(cell)
-        (client,), server, began_ns = self.clients, self.server, self._setup.host.now_ns()
+        (client,), server, began_ns = self.clients, self._connector.server, self.setup.host.now_ns()
         can_record = len(trial.recorded) == len(trial.used)
         recorders = can_record and client.recorder and server.recorder and (client.recorder, server.recorder)
         for recorder in recorders or ():
@@ -179,21 +179,23 @@ class TrialTestbed(Testbed):
             (sample, round(client_s * NS_PER_S) + sample.cpu_ns, max(0, round(server_s * NS_PER_S)))
         )
         trial.recorded = [*trial.recorded, connection] if connection else []
-        trial.spent_ns += self._setup.host.now_ns() - began_ns
+        trial.spent_ns += self.setup.host.now_ns() - began_ns
         if not connection:
             trial.pairs = []
         elif replay:
-            ready = self.replay(cell, self.lanes(_LANE), [scripts_of(connection, 0)])
-            trial.pairs.append(Replayed(sample, self._setup.loop.once(ready).sample))
+            ready = self._connector.replay(cell, self._connector.lanes(_LANE), [scripts_of(connection, 0)])
+            trial.pairs.append(Replayed(sample, self.setup.loop.once(ready).sample))
 
     def _connect(self, cell: Cell) -> Sample:
-        return self._succeeded(self._setup.loop.once(self.live(cell, self.lanes(_LANE))).sample)
+        return self._succeeded(
+            self.setup.loop.once(self._connector.live(cell, self._connector.lanes(_LANE))).sample
+        )
 
     def _succeeded(self, sample: Sample) -> Sample:
         if sample.outcome == "mismatch":
             raise _MismatchError(f"the preflight handshake was a {sample.failure}")
         if sample.outcome != "ok":
-            complaint = "".join(f"; the server: {line}" for line in self.server.errors()[-1:])
+            complaint = "".join(f"; the server: {line}" for line in self._connector.server.errors()[-1:])
             raise UnsupportedError(f"the preflight handshake ended in {sample.failure}{complaint}")
         return sample
 

@@ -12,8 +12,8 @@ import sysconfig
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from pqtestbed import process
 from pqtestbed.errors import HostError
+from pqtestbed.system import process
 
 _PASSED_THROUGH = ("PATH", "HOME", "TMPDIR", "CC", "CMAKE_C_COMPILER_LAUNCHER", "CMAKE_BUILD_PARALLEL_LEVEL")
 _INSTALL_COMPILER = {

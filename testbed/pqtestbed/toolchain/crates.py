@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pqtestbed import process
 from pqtestbed.errors import HostError
+from pqtestbed.system import process
 from pqtestbed.toolchain import cache, conda, downloads
 
 _MIRROR = "PQTESTBED_CRATES_MIRROR"

@@ -4,8 +4,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from pqtestbed import algorithms, process
+from pqtestbed import algorithms
 from pqtestbed.errors import HostError
+from pqtestbed.system import process
 from pqtestbed.toolchain import adapters, cache, conda, native
 from pqtestbed.toolchain.openssl import TlsStack
 

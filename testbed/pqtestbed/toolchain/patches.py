@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pqtestbed import process
+from pqtestbed.system import process
 from pqtestbed.toolchain import cache, conda
 from pqtestbed.toolchain.native import PACKAGE
 

@@ -9,9 +9,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pqtestbed import algorithms, process
+from pqtestbed import algorithms
 from pqtestbed.algorithms import Algorithm
 from pqtestbed.errors import InputError
+from pqtestbed.system import process
 from pqtestbed.toolchain import Toolchain
 
 

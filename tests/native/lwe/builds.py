@@ -8,7 +8,7 @@ from pathlib import Path
 from native.lwe.peers import cpu_field
 from support import ROOT, WARNINGS
 
-from pqtestbed import process
+from pqtestbed.system import process
 from pqtestbed.toolchain import cmake
 
 HERE = Path(__file__).parent

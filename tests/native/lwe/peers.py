@@ -4,7 +4,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from pqtestbed import process
+from pqtestbed.system import process
 from pqtestbed.toolchain import cache, cmake, crates
 
 _FRODO = [f"KEM_frodokem_{n}_{expansion}" for n in (640, 976, 1344) for expansion in ("aes", "shake")]

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from support.loopback import LOOPBACK, free_ports
 
-from pqtestbed import algorithms, process
+from pqtestbed import algorithms
 from pqtestbed import toolchain as toolchains
 from pqtestbed.certificates import write_openssl_conf
+from pqtestbed.system import process
 
 HERE = Path(__file__).parent
 

@@ -8,7 +8,8 @@ import socket
 import pytest
 from support.loopback import LOOPBACK
 
-from pqtestbed import algorithms, process
+from pqtestbed import algorithms
+from pqtestbed.system import process
 
 ALERT, HANDSHAKE = 21, 22
 FATAL, ILLEGAL_PARAMETER = 2, 47

@@ -24,7 +24,7 @@ def test_a_pause_is_caught_though_no_control_was_under_way(tmp_path):
     assert run.rows().handshake_ms.max() == pytest.approx(270, abs=1)
     assert run.rows("controls").handshake_ms.max() < 35
     assert_untouched(run, 220)
-    assert run.manifest["parts"][0]["settings"]["shifts"][0]["pauses"] == 1
+    assert run.manifest["parts"][0]["settings"]["watchdogs"][0]["pauses"] == 1
 
 
 def test_no_attempt_is_lost_in_a_pause_and_quick_ones_are_voided_too(tmp_path):
@@ -71,7 +71,7 @@ def test_a_heavy_suite_is_measured_on_a_cpu_that_has_slowed(tmp_path, from_s, sa
     run.measure(compute_ms={"X25519": 100}, slowness=lambda seconds: 1 if seconds < from_s else 1.2)
     assert run.states == [OK] and run.host.seconds < most_s
     assert run.valid().handshake_ms.iloc[-10:].median() == pytest.approx(160, abs=10)
-    assert run.manifest["parts"][0]["settings"]["shifts"][0]["most_cpu_drift_pct"] == 20
+    assert run.manifest["parts"][0]["settings"]["watchdogs"][0]["most_cpu_drift_pct"] == 20
 
 
 def test_a_wide_tolerance_is_not_spent_on_our_own_load(tmp_path):

@@ -9,7 +9,7 @@ from support.sweeps import COUNTABLE_RTT_MS, Sweep
 from pqtestbed import load
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.certificates import site_chain
-from pqtestbed.protocols import protocol_of
+from pqtestbed.flights import model_of
 
 pytestmark = pytest.mark.namespaces
 
@@ -51,7 +51,7 @@ def test_samples_and_summaries_mark_what_is_modelled(fetches):
 
 def test_the_flight_model_knows_early_data(fetches):
     for result in (each for each in StoredRun(fetches.directory).results if each.cell.suite.resume):
-        end = protocol_of(result.cell).predict(result.cell, result.recording, {})
+        end = model_of(result.cell, result.recording).play().end
         assert end.round_trips_ms == RTT_MS * (2 if result.cell.suite.early_data else 3)
 
 

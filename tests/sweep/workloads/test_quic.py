@@ -14,10 +14,10 @@ from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.config import load_experiment
 from pqtestbed.config.nodes import to_python
 from pqtestbed.config.yaml_file import read_yaml
+from pqtestbed.flights import model_of
 from pqtestbed.model import Link, Tcp
 from pqtestbed.netns import Network, choose_backend
 from pqtestbed.netns.checks.transport import check_udp_sockets
-from pqtestbed.protocols import protocol_of
 from pqtestbed.toolchain import conda
 
 pytestmark = pytest.mark.namespaces
@@ -67,11 +67,7 @@ def assert_model_agrees(measured):
         *others, last = result.recording["flights"]
         larger = last | {"bytes": last["bytes"] + 1000 * (result.cell.workload.kind == "fetch")}
         least_ms, most_ms = (
-            sum(
-                protocol_of(result.cell).predict(
-                    result.cell, result.recording | {"flights": [*others, each]}, {}
-                )
-            )
+            sum(model_of(result.cell, result.recording | {"flights": [*others, each]}).play().end)
             for each in (last, larger)
         )
         fastest_ms = measured.fastest(result.time_column, cell=result.cell.id)

@@ -9,7 +9,7 @@ from pqtestbed.algorithms import Algorithm, all_algorithms, matching
 from pqtestbed.algorithms.considerations import AS_OF, CREDIT, considerations
 from pqtestbed.algorithms.hints import unknown_hint
 from pqtestbed.errors import InputError
-from pqtestbed.text_table import aligned
+from pqtestbed.system.text_table import aligned
 
 _JSON_FIELDS = (
     *("name", "kind", "family", "level", "status", "source", "tls", "why_not_tls", "warning"),

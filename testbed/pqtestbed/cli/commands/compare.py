@@ -12,19 +12,18 @@ from typing import Any
 
 from pqtestbed import config
 from pqtestbed.cli import gate, headroom_output, key_flags
-from pqtestbed.errors import InputError
+from pqtestbed.model import Link, rules
 from pqtestbed.model.experiment import ENDINGS
+from pqtestbed.model.impairments import impairments_of
+from pqtestbed.model.keys import keys_of
 from pqtestbed.pooling.families import families
 
 # Together they keep the answer within a minute, even if the last attempt times out.
 _DEFAULTS = {"budget": "20s", "timeout": "20s"}
 # Replay first records each suite, and checks the recordings.
 _REPLAY_DEFAULTS = _DEFAULTS | {"budget": "35s"}
-_DEFAULT_NOTES = {
-    name: value + f", or {_REPLAY_DEFAULTS[name]} in replay" * (_REPLAY_DEFAULTS[name] != value)
-    for name, value in _DEFAULTS.items()
-}
-_LOSS_KEYS = ("loss", "loss_up", "loss_down", "burst", "loss_unit", "corrupt")
+_DEFAULT_NOTES = _DEFAULTS | {"budget": f"{_DEFAULTS['budget']}, or {_REPLAY_DEFAULTS['budget']} in replay"}
+_LOSS_KEYS = [keys_of(Link)[field].name for field, each in impairments_of(Link).items() if each.is_loss]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,16 +38,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     limit = gate.limit_of(arguments.fail_over, "compare")
     source = _source(arguments)
-    suites = [key_flags.load("compare", source | {"tls": entry}).cells[0].suite for entry in source["tls"]]
+    suites = [
+        key_flags.load("compare", source | {"tls": entry}, is_whole=False).cells[0].suite
+        for entry in source["tls"]
+    ]
     for position, (entry, suite) in enumerate(zip(source["tls"], suites, strict=True)):
         if copy := suites[:position].count(suite):
             entry["copy"] = copy
     asked = key_flags.load("compare", source)
-    if any(cell.workload.is_throughput for cell in asked.cells):
-        raise InputError("compare: throughput takes minutes; write an experiment, and use `pqtestbed run`")
-    if any(cell.link.loss_up_pct or cell.link.loss_down_pct or cell.link.corrupt_pct for cell in asked.cells):
+    rules.require(asked.cells, rules.COMPARE, "compare")
+    if not all(cell.is_loss_free for cell in asked.cells):
         # The causes of a difference are found on the same link without loss.
-        clean = {name: value for name, value in source["link"].items() if name not in _LOSS_KEYS}
+        clean = {name: value for name, value in source["link"].items() if name not in ("loss", *_LOSS_KEYS)}
         source["link"] = [source["link"], clean | {"loss": "0%"}]
         if families(asked.cells):
             source.setdefault("estimator", "pooled")
@@ -56,8 +57,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed import api
     from pqtestbed.analysis.report.answer import answer
     from pqtestbed.analysis.stats.gate import Limit
-    from pqtestbed.headroom import measure_headroom
     from pqtestbed.store.editing import as_stored
+    from pqtestbed.tools.headroom import measure_headroom
 
     with tempfile.TemporaryDirectory(prefix="pqtestbed-") as scratch:
         out = arguments.out or Path(scratch) / "run"

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed.cli.commands.primitives import canonical_name
-    from pqtestbed.store.outputs import File, Outputs
+    from pqtestbed.system.outputs import File, Outputs
     from pqtestbed.toolchain.cross import build_for_arm
 
     directory: Path = arguments.directory

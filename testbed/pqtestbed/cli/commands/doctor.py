@@ -124,7 +124,7 @@ def _cpu() -> Finding:
         raise HostError(f"LWE_BACKEND is {chosen!r}; unset it, or pick one of {', '.join(usable)}")
     cores = len(os.sched_getaffinity(0))
     features = f" ({' '.join(_LWE_BACKENDS[chosen])})" if _LWE_BACKENDS[chosen] else ""
-    text = f"{cores} core{'s' * (cores != 1)}; liblwe uses its {chosen} back end{features}"
+    text = f"{cores} {'core' if cores == 1 else 'cores'}; liblwe uses its {chosen} back end{features}"
     if cores == 1:
         return "note", f"{text}. Client, server and link share one core, so sweeps will be slow"
     return "ok", text

@@ -20,6 +20,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
     experiment = load_experiment(arguments.experiment)
 
-    from pqtestbed.exec_command import run_command
+    from pqtestbed.tools.exec import run_command
 
     return run_command(experiment, arguments.command, arguments.backend)

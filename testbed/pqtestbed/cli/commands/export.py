@@ -40,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
             raise InputError(f"pq-tls-benchmark's files hold samples; leave out --what {arguments.what}")
         if arguments.out is None:
             raise InputError("pq-tls-benchmark's format is many files; name a directory with --out")
-        from pqtestbed.legacy import export_raw
+        from pqtestbed.pq_tls_benchmark import export_raw
 
         export_raw(arguments.run, arguments.out, arguments.earlier)
         return 0
@@ -67,7 +67,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _write(path: Path, chunks: Iterable[bytes]) -> None:
-    from pqtestbed.store.outputs import File, Outputs
+    from pqtestbed.system.outputs import File, Outputs
 
     if path.is_dir():
         raise InputError(f"{path}: is a directory; --out takes the name of a file")

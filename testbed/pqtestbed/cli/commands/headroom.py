@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     experiment = key_flags.load("headroom", key_flags.source_of("headroom", arguments, [arguments.suite]))
 
-    from pqtestbed.headroom import measure_headroom
+    from pqtestbed.tools.headroom import measure_headroom
 
     found = measure_headroom(experiment, experiment.cells, arguments.backend)
     sizes = [each.bytes for each in found.values() if each.bytes is not None]

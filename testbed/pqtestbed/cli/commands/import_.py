@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from pqtestbed import analysis, legacy
+    from pqtestbed import analysis, pq_tls_benchmark
 
-    legacy.import_files(arguments.path, arguments.out)
+    pq_tls_benchmark.import_files(arguments.path, arguments.out)
     analysis.write_outputs(arguments.out)
     analysis.print_summary(arguments.out)
     return 0

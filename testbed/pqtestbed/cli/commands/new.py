@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed import config
-    from pqtestbed.store.files import write_atomically
+    from pqtestbed.system.files import write_atomically
 
     bundled = config.bundled_experiments()
     if arguments.list:

@@ -100,7 +100,7 @@ def _measure(names: list[str], duration_ms: int, providers: list[str]) -> "Timin
 
 def _save(timings: "Timings", directory: Path, *, with_json: bool) -> None:
     from pqtestbed.clients.primitives.chart import draw_chart
-    from pqtestbed.store.outputs import Outputs
+    from pqtestbed.system.outputs import Outputs
 
     charts = {f"primitives.{suffix}": draw_chart(timings, suffix) for suffix in ("png", "svg")}
     Outputs(directory, "chart").check(charts)

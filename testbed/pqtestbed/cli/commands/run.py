@@ -12,7 +12,7 @@ from pathlib import Path
 from pqtestbed.cli import gate
 from pqtestbed.cli.arguments import add_backend, add_experiment
 from pqtestbed.errors import InputError
-from pqtestbed.model import Experiment
+from pqtestbed.model import Experiment, rules
 from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE, estimate
 
 
@@ -53,10 +53,15 @@ def execute(arguments: argparse.Namespace) -> int:
     experiment = config.load_experiment(arguments.experiment)
     if limit := gate.limit_of(arguments.fail_over, "run"):
         _check_comparable(experiment)
+    if arguments.pcap:
+        rules.require(experiment.cells, rules.PCAP, "run")
     if arguments.dry_run:
         print(*config.describe(experiment.cells), sep="\n", flush=True)
         for text in config.describe_commands(experiment.cells):
             print(text, file=sys.stderr)
+        for cell in experiment.cells:
+            if reason := experiment.why_not(cell):
+                print(f"cell {cell.id} can't be measured: {reason}", file=sys.stderr)
         time = estimate(experiment, arguments.target_rate, report=not arguments.no_report)
         print(f"{len(experiment.cells):,} cells; estimated time on two cores: {time}", file=sys.stderr)
         return 0
@@ -66,8 +71,6 @@ def execute(arguments: argparse.Namespace) -> int:
     # A service manager's stop keeps as much as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     run_dir = arguments.out or Path("results", config.directory_name(experiment.name))
-    if arguments.pcap and experiment.cells[0].target:
-        raise InputError("--pcap captures on an emulated link, and this experiment has a target")
     all_well = run_experiment(
         experiment,
         run_dir,
@@ -77,7 +80,7 @@ def execute(arguments: argparse.Namespace) -> int:
         anew=arguments.anew or bool(limit),
     )
     if arguments.pcap:
-        from pqtestbed.capture import capture_suites
+        from pqtestbed.tools.capture import capture_suites
 
         capture_suites(experiment, run_dir, arguments.backend)
     if arguments.no_report:
@@ -99,8 +102,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _check_comparable(experiment: Experiment) -> None:
     cells = experiment.cells
-    if any(cell.workload.is_throughput for cell in cells):
-        raise InputError("run: --fail-over judges times, and throughput has none to compare")
+    rules.require(cells, rules.GATE, "run")
     if len({(cell.suite, cell.tcp, cell.client, cell.server, cell.stack) for cell in cells}) < 2:
         raise InputError(
             "run: --fail-over needs two suites, protocols, servers, clients or settings of TCP or QUIC; "

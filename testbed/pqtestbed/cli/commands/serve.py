@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed.config import load_experiment
-    from pqtestbed.serve import serve, services_of
+    from pqtestbed.tools.serve import serve, services_of
 
     address, port = _parse_listen(arguments.listen)
     if not 1 <= arguments.workers <= 1024:

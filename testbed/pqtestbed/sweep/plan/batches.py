@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from pqtestbed.errors import HostError
 from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Link, content_id, group_by
 from pqtestbed.pooling.families import LossRate, at_rate, family_id
 from pqtestbed.sweep.plan.cost import Costs
@@ -14,8 +15,8 @@ from pqtestbed.sweep.plan.lanes import LanePlan, lane_shares, lanes_for_ports, p
 # Keys of a testbed's lanes, beside the ids of its cells.
 CONTROL, LOAD = "control", "load"
 _CONTROL_LINK = Link(rtt_ns=5 * NS_PER_MS)
-# A user's client needs a lane to itself.
-_COMMAND_CONTROL_LANES = 64
+# For a client that needs a lane to itself.
+_OWN_CONTROL_LANES = 64
 
 # What one network has lanes for.
 _CELLS_PER_BATCH = 1500
@@ -42,6 +43,14 @@ class TestbedPlan:
     # How many processes each side gets.
     workers: int = 1
     server_has_own_cores: bool = False
+
+    def share_cores(self, cpus: list[int]) -> tuple[list[int], list[int]]:
+        """The client's and the server's."""
+        if not self.server_has_own_cores:
+            return cpus, cpus
+        if len(cpus) < 2:
+            raise HostError("throughput and load need two cores, one for the client and one for the server")
+        return cpus[: -self.workers], cpus[-self.workers :]
 
 
 class Group(NamedTuple):
@@ -157,7 +166,9 @@ def _testbed(cells: Sequence[Cell], costs: Costs, cores: int, pooled: Collection
     }
     # Each unit of loss takes its own way through the network, and controls must share the cells' way.
     control_link = replace(_CONTROL_LINK, loss_unit=first.link.loss_unit)
-    control_lanes = _COMMAND_CONTROL_LANES if first.client.command else lanes_for_ports(paced_per_s / 6)
+    control_lanes = (
+        _OWN_CONTROL_LANES if first.client.program.needs_own_lane else lanes_for_ports(paced_per_s / 6)
+    )
     lanes[CONTROL] = LanePlan(control_link, first.tcp.of_namespace, control_lanes)
     if first.workload.load_pct:
         lanes[LOAD] = LanePlan(Link(), first.tcp.of_namespace, lanes_for_ports(flood_per_s))

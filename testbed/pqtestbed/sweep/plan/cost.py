@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pqtestbed.model import NS_PER_S, Exchange, Link, Mode
+from pqtestbed.model.cell import MODES
 
 # Rough costs of the kernel and the link. They only set the pacer's first rate and group suites by weight.
 _CONNECTION_NS = 200_000
@@ -26,7 +27,7 @@ class Cost:
 
     def cpu_ns(self, mode: Mode) -> float:
         packets = 10 + 1.5 * math.ceil((self.bytes_up + self.bytes_down) / _PAYLOAD_BYTES)
-        compute_ns = statistics.fmean(self.compute_ns) if mode == "live" else 0
+        compute_ns = statistics.fmean(self.compute_ns) if MODES[mode].computes else 0
         return _CONNECTION_NS + packets * _PACKET_NS + compute_ns
 
     def transmission_ns(self, link: Link) -> float:

@@ -26,7 +26,7 @@ _PAYLOAD_BYTES, _PACKETS_BESIDE_DATA = 1448, 6
 def estimate(
     experiment: Experiment, target_rate_per_s: float = DEFAULT_TARGET_RATE, report: bool = True
 ) -> timedelta:
-    cells = experiment.cells
+    cells = experiment.measurable
     loaded = [cell.workload for cell in cells if cell.workload.is_throughput]
     seconds = sum((work.repeats + _RAMP_DURATIONS) * work.duration_ns / NS_PER_S for work in loaded)
     if experiment.budget_ns is not None:
@@ -37,13 +37,14 @@ def estimate(
         seconds += _SET_UP_S + len(cells) * samples / target_rate_per_s / hosts
     else:
         seconds += _sweep_s(experiment)
-    seconds += report * min(_LONGEST_REPORT_S, _REPORT_S + _REPORT_PER_CELL_S * len(cells))
+    if report:
+        seconds += min(_LONGEST_REPORT_S, _REPORT_S + _REPORT_PER_CELL_S * len(cells))
     return timedelta(seconds=round(seconds))
 
 
 def _sweep_s(experiment: Experiment) -> float:
-    added = added_cells(experiment.cells) if experiment.chooses_rates else []
-    cells = [*experiment.cells, *added]
+    added = added_cells(experiment.measurable) if experiment.chooses_rates else []
+    cells = [*experiment.measurable, *added]
     exchanges = {exchange for cell in cells for exchange in (cell.exchange, cell.exchange.handshake)}
     costs = {exchange: guess_cost(exchange) for exchange in exchanges}
     attempts = dict.fromkeys(cells, float(experiment.samples or experiment.effective_samples or 0))
@@ -52,7 +53,7 @@ def _sweep_s(experiment: Experiment) -> float:
         asked = [cell for cell in family if cell not in added]
         total = attempts[asked[0]] * _attempts_per_effective(asked, costs[asked[0].exchange], experiment)
         others = [cell for cell in family if cell in added]
-        attempts |= dict.fromkeys(asked, total * (1 - _ADDED_SHARE * bool(others)) / len(asked))
+        attempts |= dict.fromkeys(asked, total * (1 - _ADDED_SHARE if others else 1) / len(asked))
         attempts |= dict.fromkeys(others, total * _ADDED_SHARE / max(1, len(others)))
         pooled |= set(family)
     seconds = _SET_UP_S + _RECORDING_S * len({cell.exchange for cell in cells if cell.mode == "replay"})

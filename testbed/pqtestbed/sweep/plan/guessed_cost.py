@@ -9,8 +9,6 @@ from pqtestbed.sweep.plan.cost import Cost
 # Both sides' work for a handshake with P-256, and what their messages hold beside keys and signatures.
 _PLAIN_MS, _HELLO_BYTES, _CERTIFICATE_BYTES = 1.2, 300, 350
 _UNKNOWN_BYTES = 1000
-# To start a program for each attempt, at the gentle pace that its bursts allow.
-_COMMAND_MS = 40
 # Orders of magnitude, for one key exchange or one signature. All other families are quicker.
 _FAMILY_MS = {
     **dict.fromkeys(("FrodoKEM", "RSA", "MAYO", "NTRU", "NTRU Prime", "CROSS", "BCNS"), 1.2),
@@ -29,7 +27,7 @@ def guess_cost(exchange: Exchange) -> Cost:
     in_use = suite.kex, suite.chain[-1], *suite.client_chain[-1:]
     compute_ms = _PLAIN_MS + sum(_compute_ms(suite, name) for name in in_use)
     compute_ms += sum(ns for scheme in suite.schemes for ns in scheme.times_ns) / NS_PER_MS
-    compute_ms += _COMMAND_MS * bool(exchange.stack.client.command)
+    compute_ms += exchange.stack.client.program.start_ms
     compute_ns = round((compute_ms + _PAGE_MS_PER_BYTE * page_bytes) * NS_PER_MS)
     leaf_bytes = suite.padding_bytes + suite.scts * _sizes(suite, suite.sct_sig or suite.chain[0])[1]
     return Cost(

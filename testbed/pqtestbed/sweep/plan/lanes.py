@@ -45,13 +45,13 @@ def lane_shares(cells: Sequence[Cell]) -> dict[str, float]:
 def plan_lanes(cell: Cell, cost: Cost, share: float, highest_per_s: float) -> LanePlan:
     """Plan for a cell that has this share of its network's lanes, and gets up to `highest_per_s` starts."""
     link, transmission_ns = cell.link, cost.transmission_ns(cell.link)
-    if cell.workload.is_throughput:
+    if not cell.workload.is_paced:
         # Here connections are meant to compete for the link.
         return LanePlan(link, cell.tcp, 1 if transmission_ns else lanes_for_ports(highest_per_s))
     fewest = _FEWEST_IF_COUPLED if cell.is_coupled else 1
-    has_memory = link.jitter_ns or link.burst_ns or link.queue_packets
-    # Only its lane tells whose packets are a command's.
-    if has_memory or transmission_ns > _NEGLIGIBLE_TRANSMISSION_NS or cell.client.command:
+    memories = {each.memory for each in link.impairments.values()}
+    is_held_for_long = "while sending" in memories and transmission_ns > _NEGLIGIBLE_TRANSMISSION_NS
+    if "lasting" in memories or is_held_for_long or cell.client.program.needs_own_lane:
         count = max(fewest, min(_MOST_EXCLUSIVE_EACH, round(_EXCLUSIVE_LANES * share)))
         return LanePlan(
             link, cell.tcp, count, link.rtt_ns + _BURSTS_TO_FORGET * link.burst_ns, exclusive=True

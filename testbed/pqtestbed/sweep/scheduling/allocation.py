@@ -9,8 +9,8 @@ from pqtestbed.model import FIXED_PERCENTILES, Statistics
 from pqtestbed.pooling.families import LossRate, rate_of
 from pqtestbed.pooling.pool import Pool
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
+from pqtestbed.sweep.scheduling.outcomes import Outcomes
 from pqtestbed.sweep.scheduling.rounds import Rounds
-from pqtestbed.sweep.scheduling.tally import Tally
 
 # In standard deviations. The interval of a difference reaches a little further than a percentile's own.
 _REACH = 2.5
@@ -20,7 +20,7 @@ _FEWEST_ALIKE = 10
 class Allocation:
     def __init__(self, wanted: Mapping[ReadyCell, float], statistics: Statistics) -> None:
         self.wanted, self.statistics = wanted, statistics
-        self.tally = Tally(wanted, statistics.metric)
+        self.outcomes = Outcomes(wanted, statistics.metric)
 
     @property
     def is_undecided(self) -> bool:
@@ -42,23 +42,23 @@ class Allocation:
         if self.statistics.metric == "tls":
             # An attempt that has yet to connect could still take any time at all.
             return False
-        if any(ready.cell.link.weight_pct for ready in self.wanted if self.tally.open[ready]):
+        if any(ready.cell.link.weight_pct for ready in self.wanted if self.outcomes.open[ready]):
             # A population's percentile can lie anywhere in one link's tail.
             return False
         return all(self._is_settled(*each, time_ms) for each in self._with_open_attempts())
 
     def _with_open_attempts(self) -> Iterator[tuple[Sequence[ReadyCell], Sequence[LossRate], Pool]]:
         """The cells that share a pool, the rates that it is to answer for, and the pool."""
-        for ready in (each for each in self.wanted if self.tally.open[each]):
+        for ready in (each for each in self.wanted if self.outcomes.open[each]):
             yield self._alone(ready)
 
     def _alone(self, ready: ReadyCell) -> tuple[Sequence[ReadyCell], Sequence[LossRate], Pool]:
-        return [ready], [rate := rate_of(ready.cell)], Pool({rate: self.tally.attempts(ready)})
+        return [ready], [rate := rate_of(ready.cell)], Pool({rate: self.outcomes.attempts(ready)})
 
     def _is_settled(
         self, cells: Sequence[ReadyCell], asked: Sequence[LossRate], pool: Pool, time_ms: float
     ) -> bool:
-        open_attempts, q = sum(self.tally.open[ready] for ready in cells), max(self.statistics.percentiles)
+        open_attempts, q = sum(self.outcomes.open[ready] for ready in cells), max(self.statistics.percentiles)
         # An open attempt's draws are not known yet, so it is taken to weigh twice as much as those like it.
         kinds = (pool.times > time_ms / 2, pool.met_loss, np.full(len(pool.times), len(cells) == 1))
         if (alike := next((kind for kind in kinds if kind.sum() >= _FEWEST_ALIKE), None)) is None:

@@ -1,15 +1,12 @@
-"""What a schedule and the loop say to each other."""
+"""An attempt: ready to be made, started, and completed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from pqtestbed.clients.base import Client, Request, Sample
 from pqtestbed.model import NS_PER_MS, Cell
 from pqtestbed.sweep.scheduling.lane_pool import LanePool
-
-if TYPE_CHECKING:
-    from pqtestbed.clients.base import Client, Request, Sample
-    from pqtestbed.sweep.scheduling.windows import Window
 
 # A client gets its starts this far ahead, so that it keeps its pace while Python is busy.
 LOOKAHEAD_NS = 200 * NS_PER_MS
@@ -31,12 +28,12 @@ class ReadyCell:
 
     cell: Cell
     lanes: LanePool
-    requests: "Sequence[Request]"
-    clients: "Sequence[Client]"
+    requests: Sequence[Request]
+    clients: Sequence[Client]
     counter: PacketCounter | None = None
     _turn: int = -1
 
-    def next_request(self) -> "Request":
+    def next_request(self) -> Request:
         self._turn += 1
         return self.requests[self._turn % len(self.requests)]
 
@@ -58,20 +55,7 @@ class Start(NamedTuple):
 
 class Completed(NamedTuple):
     ready: ReadyCell
-    request: "Request"
+    request: Request
     address: str
-    sample: "Sample"
+    sample: Sample
     tag: object
-
-
-class Step(NamedTuple):
-    starts: Sequence[Start] = ()
-    judged: "Sequence[Window]" = ()
-    is_last: bool = False
-    # Attempts that were to start by this time are waited for no longer.
-    abandons_ns: int | None = None
-
-
-class Schedule(Protocol):
-    def step(self, now_ns: int, completed: Sequence[Completed]) -> Step:
-        """`completed` may hold attempts that others started."""

@@ -26,11 +26,11 @@ class WidestFirst(Allocation):
         self._next_look = FIRST_LOOK
 
     def revise(self, rounds: Rounds[ReadyCell], now_ns: int) -> None:
-        typical_count = median_low(self.tally.started[ready] for ready in self.wanted)
+        typical_count = median_low(self.outcomes.started[ready] for ready in self.wanted)
         if typical_count >= self._next_look:
             self._next_look = math.ceil(typical_count * LOOK_AGAIN_AFTER)
             times = {
-                ready: self.tally.attempts(ready, judged_only=True).times.tolist() for ready in self.wanted
+                ready: self.outcomes.attempts(ready, judged_only=True).times.tolist() for ready in self.wanted
             }
             rounds.weights = weights_by_width(times, self.statistics.percentiles)
 

@@ -36,7 +36,8 @@ class LanePool:
         return address
 
     def give_back(self, address: str, at_ns: int, failed: bool = False) -> None:
-        heapq.heappush(self._free, (at_ns + self._pause_ns + failed * _REST_AFTER_FAILURE_NS, address))
+        rest_ns = _REST_AFTER_FAILURE_NS if failed else 0
+        heapq.heappush(self._free, (at_ns + self._pause_ns + rest_ns, address))
 
 
 class Turns:

@@ -3,7 +3,8 @@
 import random
 from collections.abc import Sequence
 
-from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start, Step
+from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start
+from pqtestbed.sweep.scheduling.schedule import Step
 
 
 class OpenLoop:

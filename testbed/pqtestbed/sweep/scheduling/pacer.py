@@ -84,7 +84,7 @@ class Pacer:
         elif not trouble and self.is_gentle and self.rate_per_s < self._fastest_calm_per_s / 2:
             # Whatever drove it down here has passed, or has been taken for drift.
             self._growth = max(self._growth, _FAST_GROWTH / 2)
-        step = min(most, _GAIN * spare + self._growth * (spare > 0))
+        step = min(most, _GAIN * spare + (self._growth if spare > 0 else 0))
         self.rate_per_s = min(self._highest_per_s, max(self._lowest_per_s, self.rate_per_s * math.exp(step)))
 
     def _learn_noise(self, trouble: float, advice: Advice) -> None:

@@ -9,8 +9,8 @@ from pqtestbed.pooling.pool import UNCOUNTED, Attempts, Pool
 from pqtestbed.pooling.stages import Goal, pilot_size, plan_further
 from pqtestbed.sweep.scheduling.allocation import Allocation
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
+from pqtestbed.sweep.scheduling.outcomes import Outcomes
 from pqtestbed.sweep.scheduling.rounds import Rounds
-from pqtestbed.sweep.scheduling.tally import Tally
 
 # A family is planned anew when its attempts have grown so much. Under a budget, so does the goal.
 _GROWTH = 1.5
@@ -55,24 +55,26 @@ class PooledAllocation(Allocation):
         first = {ready: self._effective if self._has_budget else wanted[ready] for ready in self._direct}
         super().__init__(dict.fromkeys(wanted, 0.0) | first, statistics)
         self._pooled_at_first = [ready for family in self._families for ready in family.cells.values()]
-        self.tally = Tally(wanted, statistics.metric, self._pooled_at_first)
-        self.tally.uncounted |= {r for r in self._pooled_at_first if UNCOUNTED in stored[r.cell].draws}
+        self.outcomes = Outcomes(wanted, statistics.metric, self._pooled_at_first)
+        self.outcomes.uncounted |= {r for r in self._pooled_at_first if UNCOUNTED in stored[r.cell].draws}
 
     @property
     def is_undecided(self) -> bool:
         return self._has_budget or any(family.planned_for != self._state(family) for family in self._families)
 
     def revise(self, rounds: Rounds[ReadyCell], now_ns: int) -> None:
-        while self.tally.uncounted:
-            self._stop_pooling(self.tally.uncounted.pop(), rounds)
+        while self.outcomes.uncounted:
+            self._stop_pooling(self.outcomes.uncounted.pop(), rounds)
         due = [family for family in self._families if self._is_due(family, rounds, now_ns)]
-        started = self.tally.started.total()
+        started = self.outcomes.started.total()
         is_nearly_reached = (
-            not due and rounds.total <= started / 10 and self.tally.ended.total() >= started / 2
+            not due and rounds.total <= started / 10 and self.outcomes.ended.total() >= started / 2
         )
         if self._has_budget and is_nearly_reached:
             self._effective *= _GROWTH
-            rounds.aim({ready: round(self._effective) - self.tally.started[ready] for ready in self._direct})
+            rounds.aim(
+                {ready: round(self._effective) - self.outcomes.started[ready] for ready in self._direct}
+            )
         # First plans cost nothing. Of the others, one in a step is all that the loop has time for.
         first = [family for family in due if not family.planned_ns]
         for family in first or sorted(due, key=lambda family: family.planned_ns)[:1]:
@@ -83,7 +85,9 @@ class PooledAllocation(Allocation):
             rounds.hurry(self._piloting(rounds))
 
     def planned(self, rounds: Rounds[ReadyCell]) -> int:
-        return round(sum(self.tally.started[ready] + rounds.wanted(ready) for ready in self._pooled_at_first))
+        return round(
+            sum(self.outcomes.started[ready] + rounds.wanted(ready) for ready in self._pooled_at_first)
+        )
 
     def unfinished(self, rounds: Rounds[ReadyCell]) -> list[ReadyCell]:
         short = set(self.wanted if self._has_budget else super().unfinished(rounds))
@@ -103,11 +107,11 @@ class PooledAllocation(Allocation):
     def _piloting(self, rounds: Rounds[ReadyCell]) -> list[ReadyCell]:
         cells = (ready for family in self._families for ready in family.cells.values())
         size = pilot_size(self._effective)
-        return [ready for ready in cells if self.tally.started[ready] + rounds.wanted(ready) <= size]
+        return [ready for ready in cells if self.outcomes.started[ready] + rounds.wanted(ready) <= size]
 
     def _state(self, family: _Family) -> tuple[float, int, int]:
-        cells, tally = family.cells.values(), self.tally
-        return self._effective, sum(tally.started[c] for c in cells), sum(tally.ended[c] for c in cells)
+        cells, outcomes = family.cells.values(), self.outcomes
+        return self._effective, sum(outcomes.started[c] for c in cells), sum(outcomes.ended[c] for c in cells)
 
     def _is_due(self, family: _Family, rounds: Rounds[ReadyCell], now_ns: int) -> bool:
         (goal, started, ended), before = self._state(family), family.planned_for
@@ -115,14 +119,14 @@ class PooledAllocation(Allocation):
             return False
         if any(rounds.wanted(ready) > 0 for ready in family.cells.values()):
             return goal != before[0] or ended > _GROWTH * before[2] + len(family.cells)
-        is_over = not any(self.tally.open[ready] for ready in family.cells.values())
+        is_over = not any(self.outcomes.open[ready] for ready in family.cells.values())
         has_rested = now_ns >= family.planned_ns + _REST_NS + _REST_NS_PER_ATTEMPT * ended
         return goal != before[0] or started != before[1] or is_over or has_rested
 
     def _started(self, family: _Family) -> dict[LossRate, int]:
         started = {rate: len(attempts.times) for rate, attempts in family.stored.items()}
         for rate, ready in family.cells.items():
-            started[rate] += self.tally.started[ready]
+            started[rate] += self.outcomes.started[ready]
         return started
 
     def _plan(self, family: _Family) -> dict[ReadyCell, int]:
@@ -132,12 +136,12 @@ class PooledAllocation(Allocation):
 
     def _sampled(self, family: _Family) -> dict[LossRate, Attempts]:
         return family.stored | {
-            rate: Attempts.joined([family.stored[rate], self.tally.attempts(ready)])
+            rate: Attempts.joined([family.stored[rate], self.outcomes.attempts(ready)])
             for rate, ready in family.cells.items()
         }
 
     def _with_open_attempts(self) -> Iterator[tuple[Sequence[ReadyCell], Sequence[LossRate], Pool]]:
-        yield from (self._alone(ready) for ready in self._direct if self.tally.open[ready])
+        yield from (self._alone(ready) for ready in self._direct if self.outcomes.open[ready])
         for family in self._families:
-            if any(self.tally.open[ready] for ready in family.cells.values()):
+            if any(self.outcomes.open[ready] for ready in family.cells.values()):
                 yield list(family.cells.values()), family.asked, Pool(self._sampled(family))

@@ -2,16 +2,16 @@
 
 import itertools
 import random
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.sweep.scheduling.allocation import Allocation
-from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start, Step
+from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start
 from pqtestbed.sweep.scheduling.controls import Calibration
 from pqtestbed.sweep.scheduling.lane_pool import TurnPool
 from pqtestbed.sweep.scheduling.pacer import NoiseLimit, Pacer
 from pqtestbed.sweep.scheduling.rounds import Rounds
+from pqtestbed.sweep.scheduling.schedule import Step
 from pqtestbed.sweep.scheduling.watchdog import Watchdog
 from pqtestbed.sweep.scheduling.windows import Window
 
@@ -40,11 +40,10 @@ class Scheduler:
         rng: random.Random,
         most_open: int,
     ) -> None:
-        wanted, self.allocation, self._tally = allocation.wanted, allocation, allocation.tally
+        wanted, self.allocation, self._outcomes = allocation.wanted, allocation, allocation.outcomes
         self.cells, self.rounds, self.pacer = list(wanted), Rounds(wanted, rng), pacer
         self.watchdog = Watchdog(wanted, controls, tolerance_ns)
         self.may_start: Callable[[int], bool] = lambda _: True
-        self.window_counts: Counter[bool] = Counter()
         self.valid_attempts = self.open_attempts = self.longest_attempt_ns = 0
         self._rng, self._most_open = rng, most_open
         self._window_numbers = itertools.count()
@@ -115,7 +114,7 @@ class Scheduler:
         window.open_attempts -= 1
         self.open_attempts -= 1
         self.longest_attempt_ns = max(self.longest_attempt_ns, now_ns - attempt.sample.started_ns)
-        self._tally.end(attempt, window)
+        self._outcomes.end(attempt, window)
         if not window.open_attempts:
             del self._with_open_attempts[window]
 
@@ -164,7 +163,7 @@ class Scheduler:
                 window.open_attempts += 1
                 self.open_attempts += 1
                 self._with_open_attempts[window] = start.at_ns
-                self._tally.begin(start.ready)
+                self._outcomes.begin(start.ready)
                 return start
         return None
 
@@ -177,8 +176,7 @@ class Scheduler:
                     self.pacer.update(advice)
 
     def _count(self, window: Window, valid: bool) -> None:
-        self.window_counts[valid] += 1
-        self._tally.last_judged = window.number
+        self._outcomes.last_judged = window.number
         self._noise_limit.note(valid, window.last_start_ns - window.start_ns)
         if valid:
             self.valid_attempts += window.started.total()
@@ -187,12 +185,11 @@ class Scheduler:
 
     def _redo(self, window: Window) -> None:
         self.rounds.put_back(window.started)
-        self._tally.void(window)
+        self._outcomes.void(window)
 
     def _take_back(self, revoked: Sequence[Window]) -> None:
         windows = [window for window in revoked if window.started]
         for window in windows:
-            self.window_counts.update({True: -1, False: 1})
             self.valid_attempts -= window.started.total()
             self._redo(window)
         if windows:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.servers.base import Server
 from pqtestbed.store.manifest import Check
-from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start, Step
+from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start
+from pqtestbed.sweep.scheduling.schedule import Step
 from pqtestbed.sweep.scheduling.scheduler import Scheduler
 
 _ADJUST_EVERY_NS = 500 * NS_PER_MS

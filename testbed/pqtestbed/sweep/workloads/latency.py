@@ -4,7 +4,9 @@ import contextlib
 
 from pqtestbed.model import NS_PER_S, Cell, Exchange, Mode, group_by
 from pqtestbed.store.manifest import Check
+from pqtestbed.sweep import link_checks
 from pqtestbed.sweep.calibration import time_alone
+from pqtestbed.sweep.connector import Connector
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import Batch, Group
@@ -27,26 +29,27 @@ def measure_latency(
     job: Job, setup: Setup, log: PartLog, preflight: Preflight, batch: Batch, deadline_ns: int | None
 ) -> None:
     with contextlib.ExitStack() as stack:
-        testbeds = []
+        connectors = []
         for plan in batch.testbeds:
             log.show(f"building and checking the links of {len(plan.cells):,} cell(s)")
-            testbed = Testbed(setup, plan, one_at_a_time=plan.cells[0].stack in preflight.serial)
-            testbeds.append(stack.enter_context(testbed))
-            testbed.serve_plan()
+            testbed = stack.enter_context(Testbed(setup, plan))
+            connectors.append(Connector.for_plan(testbed, plan.cells[0].stack in preflight.serial))
             log.add_setting("networks", testbed.network.settings())
-            log.add_checks(testbed.check_rtt())
-            log.add_checks(testbed.check_rates(preflight.costs, job.tolerance_ns))
+            log.add_checks(link_checks.check_rtt(testbed))
+            log.add_checks(link_checks.check_rates(testbed, preflight.costs, job.experiment.tolerance_ns))
         renewal = stack.enter_context(Renewal(job, setup, log, preflight.recordings))
-        _Sweep(job, setup, log, preflight, testbeds).measure(batch, renewal, deadline_ns)
+        _Sweep(job, setup, log, preflight, connectors).measure(batch, renewal, deadline_ns)
 
 
 class _Sweep:
     def __init__(
-        self, job: Job, setup: Setup, log: PartLog, preflight: Preflight, testbeds: list[Testbed]
+        self, job: Job, setup: Setup, log: PartLog, preflight: Preflight, connectors: list[Connector]
     ) -> None:
         self._job, self._setup, self._log, self._preflight = job, setup, log, preflight
-        self._testbeds = testbeds
-        self._testbed_of = {cell.id: testbed for testbed in testbeds for cell in testbed.plan.cells}
+        self._connectors = connectors
+        self._connector_of = {
+            cell.id: connector for connector in connectors for cell in connector.testbed.plan.cells
+        }
         self._loads: dict[Scheduler, BackgroundLoad] = {}
 
     def measure(self, batch: Batch, renewal: Renewal, deadline_ns: int | None) -> None:
@@ -58,25 +61,28 @@ class _Sweep:
         schedulers = [scheduler for group in batch.groups if (scheduler := self._scheduler(group))]
         with log.checking(lambda: self._checks(schedulers)):
             for scheduler in take_turns(schedulers, setup.rng, setup.host.now_ns, deadline_ns):
-                run_slice(scheduler, self._testbeds, setup, log, self._loads.get(scheduler), renew)
+                run_slice(scheduler, self._connectors, setup, log, self._loads.get(scheduler), renew)
         for scheduler in schedulers:
             conclude(scheduler, log)
 
     def _checks(self, schedulers: list[Scheduler]) -> list[Check]:
         checks = [check for scheduler in schedulers for check in control_checks(scheduler)]
         checks += [load.check() for scheduler, load in self._loads.items() if scheduler.valid_attempts]
-        for testbed in self._testbeds:
-            checks += [*testbed.check_losses(), testbed.check_stack()]
+        for connector in self._connectors:
+            checks += [
+                *link_checks.check_losses(connector.testbed),
+                link_checks.check_stack(connector.testbed),
+            ]
         return checks
 
     def _ready(self, cell: Cell) -> ReadyCell:
-        testbed = self._testbed_of[cell.id]
+        connector = self._connector_of[cell.id]
         if cell.mode == "live":
-            return testbed.live(cell, testbed.lanes(cell.id))
-        return testbed.replay(cell, testbed.lanes(cell.id), self._preflight.recordings.scripts(cell))
+            return connector.live(cell, connector.lanes(cell.id))
+        return connector.replay(cell, connector.lanes(cell.id), self._preflight.recordings.scripts(cell))
 
-    def _control(self, testbed: Testbed, handshake: Exchange, mode: Mode) -> ReadyCell:
-        lanes, cost = testbed.plan.lanes[CONTROL], self._preflight.costs[handshake]
+    def _control(self, connector: Connector, handshake: Exchange, mode: Mode) -> ReadyCell:
+        lanes, cost = connector.testbed.plan.lanes[CONTROL], self._preflight.costs[handshake]
         cell = Cell.making(
             handshake,
             link=lanes.link,
@@ -85,17 +91,17 @@ class _Sweep:
             timeout_ns=_CONTROL_TIMEOUT_NS + 10 * max(*cost.compute_ns, cost.longest_ns),
         )
         if mode == "live":
-            return testbed.live(cell, testbed.lanes(CONTROL))
+            return connector.live(cell, connector.lanes(CONTROL))
         # Always the same recording, so that only the machine can change its time.
-        return testbed.replay(cell, testbed.lanes(CONTROL), self._preflight.recordings.scripts(cell)[:1])
+        return connector.replay(cell, connector.lanes(CONTROL), self._preflight.recordings.scripts(cell)[:1])
 
     def _calibrate(self, group: Group) -> dict[ReadyCell, Calibration]:
         by_control = group_by(
             self._log.not_stopped(group.cells),
-            lambda cell: (self._testbed_of[cell.id], cell.exchange.handshake, cell.control_mode),
+            lambda cell: (self._connector_of[cell.id], cell.exchange.handshake, cell.control_mode),
         )
         cells = {self._control(*key): alike for key, alike in by_control.items()}
-        costs, tolerance_ns = self._preflight.costs, self._job.tolerance_ns
+        costs, tolerance_ns = self._preflight.costs, self._job.experiment.tolerance_ns
         compute_ns = {c: costs[c.cell.exchange].compute_ns if c.cell.mode == "live" else [0] for c in cells}
         alone = time_alone(compute_ns, tolerance_ns, self._setup, self._log)
         for control in cells.keys() - alone.keys():
@@ -112,16 +118,18 @@ class _Sweep:
         scheduler = Scheduler(
             allocation_for(self._job, [self._ready(cell) for cell in cells]),
             controls,
-            self._job.tolerance_ns,
+            self._job.experiment.tolerance_ns,
             Pacer(group.first_per_s, group.highest_per_s),
             self._setup.rng,
             self._setup.host.most_open_attempts,
         )
         if (first := cells[0]).workload.load_pct:
-            testbed = self._testbed_of[first.id]
-            load = ReadyCell(first, testbed.lanes(LOAD), [testbed.requests(first).load], testbed.clients)
+            connector = self._connector_of[first.id]
+            load = ReadyCell(
+                first, connector.lanes(LOAD), [connector.requests(first).load], connector.testbed.clients
+            )
             server_ns = self._preflight.costs[first.exchange].server_compute_ns
             self._loads[scheduler] = BackgroundLoad(
-                scheduler, load, testbed.server, testbed.plan.workers, server_ns, self._setup.rng
+                scheduler, load, connector.server, connector.testbed.plan.workers, server_ns, self._setup.rng
             )
         return scheduler

@@ -4,27 +4,35 @@ import math
 from collections.abc import Callable, Sequence
 
 from pqtestbed.store.manifest import Check
+from pqtestbed.sweep.connector import Connector
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.scheduling.allocation import Allocation
-from pqtestbed.sweep.scheduling.attempts import ReadyCell, Schedule, Step
+from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.budget import WidestFirst
 from pqtestbed.sweep.scheduling.controls import control_check
 from pqtestbed.sweep.scheduling.pooled import PooledAllocation
+from pqtestbed.sweep.scheduling.schedule import Schedule, Step
 from pqtestbed.sweep.scheduling.scheduler import Scheduler
-from pqtestbed.sweep.testbed import Setup, Testbed
+from pqtestbed.sweep.testbed import Setup
 
 
 def allocation_for(job: Job, cells: Sequence[ReadyCell]) -> Allocation:
     wanted = {ready: job.wanted.get(ready.cell.id, math.inf) for ready in cells}
     if any(ready.cell in job.pooled for ready in cells):
-        return PooledAllocation(wanted, job.statistics, job.pooled, job.added, job.effective_samples)
-    return Allocation(wanted, job.statistics) if job.budget_ns is None else WidestFirst(cells, job.statistics)
+        return PooledAllocation(
+            wanted, job.experiment.statistics, job.pooled, job.added, job.experiment.effective_samples
+        )
+    return (
+        Allocation(wanted, job.experiment.statistics)
+        if job.budget_ns is None
+        else WidestFirst(cells, job.experiment.statistics)
+    )
 
 
 def run_slice(
     scheduler: Scheduler,
-    testbeds: Sequence[Testbed],
+    connectors: Sequence[Connector],
     setup: Setup,
     log: PartLog,
     wrapped_in: Schedule | None = None,
@@ -39,8 +47,8 @@ def run_slice(
         log.planned = planned_by_others + scheduler.allocation.planned(scheduler.rounds)
         if step.is_last:
             return
-        for testbed in testbeds:
-            testbed.watch()
+        for connector in connectors:
+            connector.watch()
         log.samples.store_if_due()
         if not scheduler.is_starting:
             left = scheduler.open_attempts
@@ -72,15 +80,7 @@ def conclude(scheduler: Scheduler, log: PartLog) -> None:
     if scheduler.has_given_up:
         unfinished = [ready.cell for ready in scheduler.allocation.unfinished(scheduler.rounds)]
         log.stop_for_noise(unfinished, "the control lanes stayed disturbed at the slowest pace")
-    # Format 1's words for a scheduler and its windows.
+    watchdog = scheduler.watchdog
     log.add_setting(
-        "shifts",
-        {
-            "cells": len(scheduler.cells),
-            "valid_stretches": scheduler.window_counts[True],
-            "disturbed_stretches": scheduler.window_counts[False],
-            "last_starts_per_s": round(scheduler.pacer.rate_per_s, 1),
-            "pauses": scheduler.watchdog.pauses,
-            "most_cpu_drift_pct": round(100 * scheduler.watchdog.most_drift),
-        },
+        "watchdogs", {"pauses": watchdog.pauses, "most_cpu_drift_pct": round(100 * watchdog.most_drift)}
     )

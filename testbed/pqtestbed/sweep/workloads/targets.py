@@ -11,6 +11,7 @@ from pqtestbed.replay.script import Scripts
 from pqtestbed.servers.remote import Remote
 from pqtestbed.store.manifest import Stop
 from pqtestbed.sweep.calibration import time_alone
+from pqtestbed.sweep.connector import Connector
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import TestbedPlan
@@ -36,12 +37,11 @@ _FEW_BYTES = 15_000
 
 def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | None) -> None:
     with contextlib.ExitStack() as stack:
-        remote, testbeds = Remote(job.cells), {}
+        remote, connectors = Remote(job.cells), {}
         for kind, alike in group_by(job.cells, lambda cell: cell.stack).items():
-            testbeds[kind] = testbed = stack.enter_context(Testbed(setup, TestbedPlan(alike)))
-            testbed.server = remote
+            connectors[kind] = Connector(stack.enter_context(Testbed(setup, TestbedPlan(alike))), remote)
         addresses = remote.addresses
-        cells = _ready_cells(job, testbeds, addresses, log)
+        cells = _ready_cells(job, connectors, addresses, log)
         if not cells:
             return
         log.settings |= {
@@ -49,8 +49,8 @@ def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | Non
             "target_rate_per_s": job.target_rate_per_s,
             "one_at_a_time": cells[0].lanes.exclusive,
         }
-        control = testbed.replay(_CONTROL_CELL, LanePool([LOOPBACK]), [_CONTROL_SCRIPTS])
-        alone = time_alone({control: [0]}, job.tolerance_ns, setup, log)
+        control = connectors[kind].replay(_CONTROL_CELL, LanePool([LOOPBACK]), [_CONTROL_SCRIPTS])
+        alone = time_alone({control: [0]}, job.experiment.tolerance_ns, setup, log)
         if not alone:
             log.stop_for_noise([ready.cell for ready in cells], "this machine's own timing was uneven")
             return
@@ -59,17 +59,17 @@ def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | Non
             allocation_for(job, cells),
             {
                 control: Calibration.of(
-                    alone[control], job.tolerance_ns, 0, [ready.cell.id for ready in cells]
+                    alone[control], job.experiment.tolerance_ns, 0, [ready.cell.id for ready in cells]
                 )
             },
-            job.tolerance_ns,
+            job.experiment.tolerance_ns,
             Pacer(slots_per_s, slots_per_s),
             setup.rng,
             setup.host.most_open_attempts,
         )
         with log.checking(lambda: control_checks(scheduler)):
             for _ in take_turns([scheduler], setup.rng, setup.host.now_ns, deadline_ns):
-                run_slice(scheduler, list(testbeds.values()), setup, log)
+                run_slice(scheduler, list(connectors.values()), setup, log)
         conclude(scheduler, log)
         for ready in scheduler.watchdog.never_succeeded():
             if hint := target_hint(ready.cell.suite.kex):
@@ -77,7 +77,7 @@ def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | Non
 
 
 def _ready_cells(
-    job: Job, testbeds: Mapping[Stack, Testbed], addresses: Mapping[str, str], log: PartLog
+    job: Job, connectors: Mapping[Stack, Connector], addresses: Mapping[str, str], log: PartLog
 ) -> list[ReadyCell]:
     # Large flights would slow each other on the way to this machine, from whichever hosts they come.
     costs = (guess_cost(cell.exchange) for cell in job.cells)
@@ -89,15 +89,15 @@ def _ready_cells(
     cells = []
     for cell in job.cells:
         assert cell.target
-        pool, testbed = pools[addresses[cell.target.host]], testbeds[cell.stack]
+        pool, connector = pools[addresses[cell.target.host]], connectors[cell.stack]
         try:
-            cells.append(testbed.live(cell, pool))
+            cells.append(connector.live(cell, pool))
         except UnsupportedError as error:
             if isinstance(error, SettingsError) and error.field == "ca_file":
-                ca = testbed.server.endpoint(cell).ca
+                ca = connector.server.endpoint(cell).ca
                 raise InputError(f"{ca}: holds no PEM certificate that OpenSSL can read") from None
             log.stop([cell], Stop(cause="unsupported", detail=str(error)))
         else:
             # Without a ticket no sample resumes, and each says so.
-            testbed.keep_ticket(cell, pool)
+            connector.keep_ticket(cell, pool, cell.timeout_ns)
     return cells

@@ -4,18 +4,18 @@ import math
 import statistics
 from collections.abc import Sequence
 
-import pyarrow as pa
-
 from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell, Link
-from pqtestbed.store import samples
 from pqtestbed.store.manifest import Limit, LoadStep, Stop, Throughput
+from pqtestbed.store.samples import Packed
+from pqtestbed.sweep import link_checks
+from pqtestbed.sweep.connector import Connector
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import Cost, Costs, TestbedPlan
-from pqtestbed.sweep.sample_writer import ROWS_PER_TABLE
-from pqtestbed.sweep.scheduling.attempts import Step
+from pqtestbed.sweep.sample_writer import ROWS_PACKED
 from pqtestbed.sweep.scheduling.controls import percentile
 from pqtestbed.sweep.scheduling.open_loop import OpenLoop
+from pqtestbed.sweep.scheduling.schedule import Step
 from pqtestbed.sweep.testbed import Setup, Testbed
 
 _FIRST_UTILISATION = 0.2
@@ -43,15 +43,16 @@ class _StoppedError(Exception):
 
 def measure_throughput(job: Job, setup: Setup, log: PartLog, costs: Costs, plan: TestbedPlan) -> None:
     with Testbed(setup, plan) as testbed:
-        testbed.serve_plan()
+        connector = Connector.for_plan(testbed)
         log.add_setting("networks", testbed.network.settings())
-        log.add_checks(testbed.check_rtt())
+        log.add_checks(link_checks.check_rtt(testbed))
+        log.add_checks(link_checks.check_rates(testbed, costs, job.experiment.tolerance_ns))
         searches = [
-            _KneeSearch(cell, costs[cell.exchange], job, testbed, setup, log)
+            _KneeSearch(cell, costs[cell.exchange], job, connector, log)
             for cell in log.not_stopped(plan.cells)
         ]
         # Overload is the point here, so only the links' own losses are checked, not the transport's.
-        with log.checking(testbed.check_losses):
+        with log.checking(lambda: link_checks.check_losses(testbed)):
             while searches := [search for search in searches if not search.is_done]:
                 setup.rng.shuffle(searches)
                 for search in searches:
@@ -86,13 +87,14 @@ def limit_of(curve: Sequence[LoadStep], link: Link) -> Limit:
 class _KneeSearch:
     """One cell's search for its knee, and its repeats. Each repeat is stored when it ends."""
 
-    def __init__(
-        self, cell: Cell, cost: Cost, job: Job, testbed: Testbed, setup: Setup, log: PartLog
-    ) -> None:
-        self._cell, self._testbed, self._setup, self._log = cell, testbed, setup, log
-        self._ready, self._workers = testbed.live(cell, testbed.lanes(cell.id)), testbed.plan.workers
+    def __init__(self, cell: Cell, cost: Cost, job: Job, connector: Connector, log: PartLog) -> None:
+        self._cell, self._connector, self._setup, self._log = cell, connector, connector.testbed.setup, log
+        self._ready, self._workers = (
+            connector.live(cell, connector.lanes(cell.id)),
+            connector.testbed.plan.workers,
+        )
         self._cpu_ns, self._transmission_ns = cost.cpu_ns("live"), cost.transmission_ns(cell.link)
-        self._found, self._tolerance_ns = job.throughput.get(cell.id), job.tolerance_ns
+        self._found, self._tolerance_ns = job.throughput.get(cell.id), job.experiment.tolerance_ns
 
     @property
     def is_done(self) -> bool:
@@ -171,21 +173,21 @@ class _KneeSearch:
         busy_ns = max(self._cpu_ns / self._workers, self._transmission_ns)
         return _FIRST_UTILISATION * NS_PER_S / busy_ns
 
-    def _offer(self, rate_per_s: float, duration_ns: int) -> tuple[LoadStep, float, list[pa.Table]]:
+    def _offer(self, rate_per_s: float, duration_ns: int) -> tuple[LoadStep, float, list[Packed]]:
         """Gives the step, the server's CPU milliseconds for each connection that succeeded, and the rows."""
         for _ in range(_TRIES):
             step, cpu_ms, rows, paused_ns = self._offer_once(rate_per_s, duration_ns)
             if paused_ns <= max(_MOST_PAUSED_SHARE * duration_ns, 3 * self._tolerance_ns):
                 return step, cpu_ms, rows
-            self._log.samples.store("controls", [samples.voided(table) for table in rows])
+            self._log.samples.store("controls", [], invalid=rows)
         raise _StoppedError(Stop(cause="noise", detail=f"the machine stood still in {_TRIES} loads in a row"))
 
-    def _offer_once(self, rate_per_s: float, duration_ns: int) -> tuple[LoadStep, float, list[pa.Table], int]:
-        testbed, server, writer = self._testbed, self._testbed.server, self._log.samples
+    def _offer_once(self, rate_per_s: float, duration_ns: int) -> tuple[LoadStep, float, list[Packed], int]:
+        testbed, server, writer = self._connector.testbed, self._connector.server, self._log.samples
         count = max(2, round(rate_per_s * duration_ns / NS_PER_S))
         load = OpenLoop(self._ready, count, self._setup.host.now_ns(), duration_ns, self._setup.rng)
         server_before_s = server.cpu_seconds()
-        rows: list[pa.Table] = []
+        rows: list[Packed] = []
         # When the starts begin, and when they end.
         usage: list[tuple[float, float, float]] = []
 
@@ -194,9 +196,9 @@ class _KneeSearch:
                 usage.append(
                     (self._setup.host.now_ns() / NS_PER_S, server.cpu_seconds(), testbed.client_cpu_seconds())
                 )
-            if step.is_last or len(load.completed) >= ROWS_PER_TABLE:
+            if step.is_last or len(load.completed) >= ROWS_PACKED:
                 rows.extend(writer.take(load.completed))
-            testbed.watch()
+            self._connector.watch()
             self._log.show(f"{self._cell.suite.label} at {rate_per_s:,.0f} connections/s")
 
         self._setup.loop.run(load, after_step)

@@ -1,0 +1,174 @@
+"""From one section's entry to its values: links, suites and so on. Two that measure the same are equal.
+
+A key that applies to only some of an entry's points is left out of the others. One that applies to none
+is refused, because the user expects an effect that the run would not have.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pqtestbed.config.axes import Point, Written
+from pqtestbed.config.parsed_files import identified
+from pqtestbed.config.site_chains import with_site_chain
+from pqtestbed.errors import InputError
+from pqtestbed.model import Link, Suite, Tcp, Workload
+from pqtestbed.model.experiment import SECTIONS
+from pqtestbed.model.keys import field_names, keys_of
+from pqtestbed.model.profiles import PROFILES
+from pqtestbed.model.suite import MTC_PROOFS
+from pqtestbed.model.user_files import UserFile
+from pqtestbed.model.values import Context, Location
+
+# When a key has no effect, and the test that a point must pass for it to have one.
+_Need = tuple[str, Callable[[Point], object]]
+
+
+def _for_kinds(kinds: tuple[str, ...]) -> _Need:
+    when = f"on this workload; set kind to {' or '.join(kinds)}"
+    return when, lambda point: point.get("kind", Workload.kind) in kinds
+
+
+_OF_AN_END: dict[str, _Need] = {
+    "package": ("without a command", lambda point: "command" in point),
+    "nginx": ("on a command; make each an entry of a list", lambda point: "command" not in point),
+    "slowdown": (
+        "beside a device; keep one, or make each an entry of a list",
+        lambda point: "device" not in point,
+    ),
+}
+_NEEDS: dict[str, dict[str, _Need]] = {
+    "link": {
+        "queue": (
+            "without a rate; set rate, or remove queue",
+            lambda point: point.get("rate_up") or point.get("rate_down"),
+        ),
+        "burst": (
+            "without loss; set loss, or remove burst",
+            lambda point: point.get("loss_up") or point.get("loss_down"),
+        ),
+    },
+    "tcp": {
+        "initcwnd": (
+            "beside both initcwnd_client and initcwnd_server; remove it",
+            lambda point: not {"initcwnd_client", "initcwnd_server"} <= point.keys(),
+        )
+    },
+    "tls": {
+        "sct_sig": ("without SCTs; remove it", lambda point: point.get("scts")),
+        "intermediates": (
+            "without a chain that has some; remove it",
+            lambda point: len(point.get("sig", ())) > 2,
+        ),
+        "compression": (
+            "on a resumed handshake, which has no certificate",
+            lambda point: not point.get("resume"),
+        ),
+        "mtc_hashes": ("without `mtc`; remove it", lambda point: "mtc" in point),
+        "mtc_cosignatures": (
+            "without `mtc: standalone`; remove it",
+            lambda point: point.get("mtc") == "standalone",
+        ),
+        "early_data": ("without `resume: true`; remove it", lambda point: point.get("resume")),
+    },
+    "workload": {key.name: _for_kinds(key.workloads) for key in keys_of(Workload).values() if key.workloads},
+    "client": _OF_AN_END,
+    "server": _OF_AN_END,
+}
+# A loss-free point keeps its burst, so that a line against loss starts at 0 %.
+_KEPT = ("burst",)
+_SUITE_OFF = {key: getattr(Suite, key) for key in ("intermediates", "compression", "mtc")}
+
+
+def make_values(section: str, entry: Written) -> list[Any]:
+    prepare, finish = _STEPS.get(section, (_as_written, _as_written))
+    points = [prepare(point, entry) for point in entry.points()]
+    for key, (when, applies) in _NEEDS.get(section, {}).items():
+        chosen = [point for point in points if point.get(key) is not None]
+        if any(point[key] for point in chosen) and not any(map(applies, chosen)):
+            raise entry.error(key, f"has no effect {when}")
+        for point in (each for each in chosen if not applies(each) and key not in _KEPT):
+            del point[key]
+    return [_make(SECTIONS[section].holder, finish(point, entry), entry) for point in points]
+
+
+def _make(holder: type, point: Point, entry: Written) -> Any:
+    values = {field_names(holder)[key]: value for key, value in point.items() if value is not None}
+    for field, key in keys_of(holder).items():
+        if isinstance(key.kind, Location) and isinstance(values.get(field), UserFile):
+            try:
+                values[field] = identified(key.kind, values[field])
+            except InputError as error:
+                raise entry.error(key.name, str(error)) from None
+    return holder(**values)
+
+
+def _as_written(point: Point, _: Written) -> Point:
+    return {key: value for key, value in point.items() if value is not None}
+
+
+def _by_direction(point: Point) -> Point:
+    keys = keys_of(Link).values()
+    both = {key.name: point[key.both.name] for key in keys if key.both and key.both.name in point}
+    return both | {key.name: point[key.name] for key in keys if key.name in point}
+
+
+_PROFILE_POINTS = {
+    name: _by_direction(
+        {key: SECTIONS["link"].keys[key].kind.parse(text, Context(Path())) for key, text in profile.items()}
+    )
+    for name, profile in PROFILES.items()
+}
+
+
+def _link(point: Point, entry: Written) -> Point:
+    for key in ("loss", "rate"):
+        if {key, f"{key}_up", f"{key}_down"} <= point.keys():
+            raise entry.error(key, f"has no effect beside both {key}_up and {key}_down; remove it")
+    return _PROFILE_POINTS.get(point.get("profile", ""), {}) | _by_direction(point)
+
+
+def _windows(point: Point, _: Written) -> Point:
+    usual = point.get("initcwnd", Tcp.initcwnd)
+    return {
+        key: value for key, value in point.items() if not (key.startswith("initcwnd_") and value == usual)
+    }
+
+
+def _target(point: Point, entry: Written) -> Point:
+    if missing := [key for key in ("host", "port") if key not in point]:
+        raise entry.error("target", f"needs a {missing[0]}")
+    if ("bundle" in point) == ("ca" in point):
+        raise entry.error(
+            "target", "needs either bundle (from `pqtestbed serve`) or ca (a PEM file), not both"
+        )
+    return point
+
+
+def _suite(point: Point, entry: Written) -> Point:
+    """Without the keys that are switched off, and with those that a site's chain sets."""
+    point = {
+        key: value
+        for key, value in point.items()
+        if value is not False and value not in (None, _SUITE_OFF.get(key))
+    }
+    if point.get("first_share") == point.get("kex", Suite.kex):
+        del point["first_share"]
+    return with_site_chain(point, entry) if "certificate" in point or "like" in point else point
+
+
+def _suite_defaults(point: Point, _: Written) -> Point:
+    # A twin's SCTs are otherwise the site's own, so for one it is a choice to name the root's algorithm.
+    if "like" not in point and point.get("sct_sig") == point.get("sig", Suite.chain)[0]:
+        del point["sct_sig"]
+    hashes, cosignatures = MTC_PROOFS[point.get("mtc", "none")]
+    return {"mtc_hashes": hashes, "mtc_cosignatures": cosignatures} | point
+
+
+# What is done to a point before its keys are held against their needs, and after.
+_STEPS = {
+    "link": (_link, _as_written),
+    "tcp": (_as_written, _windows),
+    "target": (_target, _as_written),
+    "tls": (_suite, _suite_defaults),
+}

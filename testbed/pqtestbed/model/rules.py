@@ -1,0 +1,275 @@
+"""What does not go with what. The errors, `--dry-run` and docs/reference/combinations.md all come from here.
+
+A cell that breaks a rule is unsupported, and an experiment is refused if no cell is left.
+"""
+
+import functools
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from pqtestbed.algorithms.openssl_names import why_not_tls
+from pqtestbed.errors import InputError
+from pqtestbed.model.cell import COLUMNS, Cell, Metric
+from pqtestbed.model.headers import UDP_IP_BYTES
+from pqtestbed.model.quantities import NS_PER_MS, TIME
+
+# With more draws than this, a sample says next to nothing about any loss rate but its own.
+_MOST_POOLED_PACKETS = 200
+
+
+class Feature(NamedTuple):
+    """Something that a cell has. One without a `test` is a use to which a cell is put."""
+
+    label: str
+    test: Callable[[Cell], object] | None = None
+    # Where an experiment asks for it: a field of a cell, and the key within that.
+    places: tuple[tuple[str, str], ...] = ()
+
+
+class Rule(NamedTuple):
+    """`detail` gives the reason in a cell's own terms."""
+
+    feature: Feature
+    beside: Feature | None
+    reason: str
+    detail: Callable[[Cell], str] | None = None
+
+    def explain(self, cell: Cell) -> str:
+        return self.detail(cell) if self.detail else self.reason
+
+
+def _where(label: str, test: Callable[[Cell], object], *columns: str) -> Feature:
+    return Feature(label, test, tuple((COLUMNS[name].path[0], COLUMNS[name].key.name) for name in columns))
+
+
+def _with(*columns: str, label: str = "") -> Feature:
+    """Any of these is off its default."""
+    defaults = [(COLUMNS[name], COLUMNS[name].value_in(Cell())) for name in columns]
+    label = label or ", ".join(dict.fromkeys(f"`{COLUMNS[name].key.name}`" for name in columns))
+    return _where(label, lambda cell: any(each.value_in(cell) != usual for each, usual in defaults), *columns)
+
+
+def _is(column: str, value: str) -> Feature:
+    return _where(f"`{column}: {value}`", lambda cell: COLUMNS[column].value_in(cell) == value, column)
+
+
+def _unfit(cell: Cell) -> str:
+    return why_not_tls(cell.exchange.tls_suite.in_handshake, cell.suite.find)
+
+
+def _lacks_our_provider(cell: Cell) -> bool:
+    return any(end.command and end.package != "openssl" for end in (cell.client, cell.server))
+
+
+def _unpoolable(cell: Cell) -> str:
+    return next(filter(None, (each.why_not_pooled for each in cell.link.impairments.values())), "")
+
+
+_LIVE, _REPLAY, _IMPORTED = _is("mode", "live"), _is("mode", "replay"), _is("mode", "imported")
+_QUIC, _THROUGHPUT, _LOAD = _is("protocol", "quic"), _is("workload", "throughput"), _with("load_pct")
+_TARGET = Feature("`target`", lambda cell: cell.target, (("target", "host"),))
+_ANY_SERVER = Feature("`target.ca`", lambda cell: cell.target and cell.target.ca)
+_CLIENT_COMMAND = _with("client_command", label="`client.command`")
+_COMMAND = _with("client_command", "server_command")
+_SLOWED = _with("client_slowdown", "client_device", "server_slowdown", "server_device")
+_MODELLED = _where("A modelled scheme", lambda cell: cell.suite.schemes, "sig", "kex")
+_MTC, _EARLY_DATA = _with("mtc"), _with("early_data")
+
+POOLING, GATE, COMPARE = Feature("Pooling"), Feature("`--fail-over`"), Feature("`compare`")
+HEADROOM, EXEC, SERVE, PCAP = (Feature(f"`{name}`") for name in ("headroom", "exec", "serve", "--pcap"))
+RAW_EXPORT = Feature("pq-tls-benchmark's format")
+METRICS: dict[Metric | None, Feature] = {
+    name: Feature(f"`metric: {name}`") for name in (None, "handshake", "tls", "first_byte", "total")
+}
+
+RULES = [
+    Rule(_COMMAND, _REPLAY, "a command can't be replayed; it needs `mode: live`"),
+    Rule(_COMMAND, _SLOWED, "a command can't be slowed down"),
+    Rule(_SLOWED, _LIVE, "a side is slowed only in replay; set `mode: replay`"),
+    Rule(_THROUGHPUT, _REPLAY, "throughput needs real handshakes; set `mode: live`"),
+    Rule(_LOAD, _REPLAY, "a load needs real handshakes; set `mode: live`"),
+    Rule(
+        _QUIC,
+        _REPLAY,
+        "replay plays flights over TCP, and QUIC's recovery is in its library; it takes `mode: live`",
+    ),
+    Rule(_EARLY_DATA, _QUIC, "our QUIC client sends no 0-RTT data, which nginx 1.28 can't take on OpenSSL"),
+    Rule(_EARLY_DATA, _is("workload", "handshake"), "0-RTT needs a request to send; set `workload: fetch`"),
+    Rule(_EARLY_DATA, _with("first_share"), "a retry request refuses 0-RTT data"),
+    Rule(_MTC, _with("scts"), "a Merkle Tree Certificate has no SCTs"),
+    Rule(_MTC, _with("intermediates"), "a Merkle Tree Certificate has no intermediates"),
+    Rule(
+        _with("client_device", "server_device"),
+        _MODELLED,
+        "a device has no times for a modelled scheme; use `slowdown`",
+    ),
+    Rule(
+        _MODELLED,
+        Feature("A `command` without `package: openssl`", _lacks_our_provider),
+        "only our provider knows a modelled scheme, so a command needs `package: openssl`",
+    ),
+    Rule(_THROUGHPUT, _CLIENT_COMMAND, "throughput needs our own client"),
+    Rule(_LOAD, _CLIENT_COMMAND, "a load needs our own client"),
+    Rule(
+        _with("hello", "first_share", "resume", "compression", "mtc"),
+        _CLIENT_COMMAND,
+        "this steers our client, which client.command replaces",
+    ),
+    Rule(
+        _where(
+            "`client.command` alone",
+            lambda cell: cell.client.command and not cell.server.command,
+            "client_command",
+        ),
+        _QUIC,
+        "QUIC encrypts its hello, so the wire does not show what client.command negotiates; "
+        "try that client with `pqtestbed exec`",
+    ),
+    Rule(_COMMAND, _TARGET, "a command runs only behind an emulated link"),
+    Rule(_with("server_nginx"), _TARGET, "our nginx's directives have no effect on a real server"),
+    Rule(_REPLAY, _TARGET, "a target speaks real TLS and can't replay; set `mode: live`"),
+    Rule(_THROUGHPUT, _TARGET, "throughput needs the server's CPU use, which a target doesn't tell"),
+    Rule(_LOAD, _TARGET, "a load needs the server's CPU use, which a target doesn't tell"),
+    Rule(_MODELLED, _ANY_SERVER, "only `pqtestbed serve` knows a modelled scheme; give the target a bundle"),
+    Rule(
+        _with("like", "certificate", "mtc", "intermediates", "client_sig", "padding_bytes", "scts"),
+        _ANY_SERVER,
+        "this needs our certificates, so a target with a bundle in place of ca",
+    ),
+    Rule(
+        _where("A `sig` of several algorithms", lambda cell: len(cell.suite.chain) > 1, "sig"),
+        _ANY_SERVER,
+        "of another's server only the leaf is checked; give its algorithm alone",
+    ),
+    Rule(
+        _where(
+            "An `mtu` too small for `datagram`",
+            lambda cell: cell.link.mtu < cell.quic.datagram_bytes + UDP_IP_BYTES,
+            "mtu",
+        ),
+        _QUIC,
+        "QUIC does not fragment its datagrams",
+        lambda cell: (
+            f"QUIC's datagrams of {cell.quic.datagram_bytes:,} bytes "
+            f"need an MTU of {cell.quic.datagram_bytes + UDP_IP_BYTES:,}"
+        ),
+    ),
+    Rule(
+        _where(
+            "`initial_rtt` with a fraction of 1ms",
+            lambda cell: cell.quic.initial_rtt_ns % NS_PER_MS,
+            "initial_rtt_ms",
+        ),
+        None,
+        "nginx keeps time in whole milliseconds; round it",
+    ),
+    Rule(
+        _where(
+            "`jitter` above half of `rtt`",
+            lambda cell: 2 * cell.link.jitter_ns > cell.link.rtt_ns,
+            "jitter_ms",
+        ),
+        None,
+        "a delay would be negative",
+        lambda cell: (
+            f"{TIME.format(cell.link.jitter_ns)} of jitter is more than half the rtt of "
+            f"{TIME.format(cell.link.rtt_ns)}, so a delay would be negative; lower it or raise rtt"
+        ),
+    ),
+    Rule(
+        _where(
+            "`reorder` without `rtt`",
+            lambda cell: cell.link.reorder_pct and not cell.link.rtt_ns,
+            "reorder_pct",
+        ),
+        None,
+        "reordering needs an rtt above 0, because a packet overtakes by skipping the delay",
+    ),
+    Rule(
+        _where("An algorithm too large for TLS", _unfit, "kex", "sig"),
+        None,
+        "`pqtestbed algorithms` says which",
+        _unfit,
+    ),
+    *(
+        Rule(_CLIENT_COMMAND, METRICS[name], "client.command has only one time, the total")
+        for name in ("handshake", "tls", "first_byte")
+    ),
+    Rule(
+        Feature("A bare handshake", lambda cell: not cell.has_first_byte),
+        METRICS["first_byte"],
+        "a bare handshake has no first byte; that takes `workload: fetch`",
+    ),
+    *(Rule(_IMPORTED, METRICS[name], "imported samples hold only one time") for name in ("tls", "total")),
+    Rule(_TARGET, POOLING, "a real network's losses can't be counted"),
+    Rule(_IMPORTED, POOLING, "imported samples have no packet counts"),
+    Rule(_THROUGHPUT, POOLING, "under throughput, connections compete for their lane"),
+    Rule(
+        Feature("`burst`, `duplicate`", _unpoolable),
+        POOLING,
+        "an attempt's own draws no longer tell all",
+        _unpoolable,
+    ),
+    Rule(
+        _with("metrics_cache"), POOLING, "the metrics cache carries one connection's losses over to the next"
+    ),
+    Rule(
+        Feature(
+            "A large page",
+            lambda cell: (cell.workload.page_bytes or 0) > _MOST_POOLED_PACKETS * cell.link.mtu,
+        ),
+        POOLING,
+        f"a page of over {_MOST_POOLED_PACKETS} packets leaves nearly all weight on a few samples",
+    ),
+    Rule(_THROUGHPUT, GATE, "--fail-over judges times, and throughput has none to compare"),
+    Rule(_THROUGHPUT, COMPARE, "throughput takes minutes; write an experiment, and use `pqtestbed run`"),
+    Rule(_with("resume"), HEADROOM, "a resumed handshake has no certificate to grow"),
+    Rule(_with("certificate"), HEADROOM, "your own certificate can't be padded; give it as `like`"),
+    Rule(_CLIENT_COMMAND, HEADROOM, "client.command has no handshake time"),
+    Rule(_TARGET, EXEC, "`exec` brings up an emulated link, and this experiment has a target"),
+    Rule(_TARGET, PCAP, "--pcap captures on an emulated link, and this experiment has a target"),
+    Rule(_COMMAND, SERVE, "`serve` starts our nginx, and no command"),
+    Rule(_CLIENT_COMMAND, RAW_EXPORT, "it can't hold a command's times, which are no handshake's"),
+    Rule(
+        _with("protocol", label="`protocol: quic`"),
+        RAW_EXPORT,
+        "it can't hold QUIC, whose times would pass for TCP's",
+    ),
+    Rule(_MODELLED, RAW_EXPORT, "it can't hold the mark of a modelled scheme"),
+    Rule(_TARGET, RAW_EXPORT, "it can't hold a real network, whose RTT and loss were not set"),
+    Rule(_THROUGHPUT, RAW_EXPORT, "it can't hold throughput"),
+    Rule(
+        Feature(
+            "Unequal `loss_up` and `loss_down`", lambda cell: cell.link.loss_up_pct != cell.link.loss_down_pct
+        ),
+        RAW_EXPORT,
+        "it can't hold loss that differs by direction",
+    ),
+]
+
+
+def broken_rule(cell: Cell, use: Feature | None = None) -> Rule | None:
+    """The first that keeps it from that use or, without one, from being measured at all."""
+    for rule in _rules_of(use):
+        if all(each.test(cell) for each in (rule.beside, rule.feature) if each and each.test):
+            return rule
+    return None
+
+
+def why_not(cell: Cell, use: Feature | None = None) -> str:
+    """Empty if it breaks no rule."""
+    rule = broken_rule(cell, use)
+    return rule.explain(cell) if rule else ""
+
+
+def require(cells: Collection[Cell], use: Feature, subject: object) -> None:
+    """For a use that takes all of the cells or none."""
+    if reason := next(filter(None, (why_not(cell, use) for cell in cells)), ""):
+        raise InputError(f"{subject}: {reason}")
+
+
+@functools.cache
+def _rules_of(use: Feature | None) -> list[Rule]:
+    if use:
+        return [rule for rule in RULES if rule.beside == use]
+    return [rule for rule in RULES if not rule.beside or rule.beside.test]

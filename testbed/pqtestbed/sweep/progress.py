@@ -1,0 +1,87 @@
+"""Progress on stderr: a bar on a terminal or in Jupyter, and otherwise a line now and then."""
+
+import time
+from collections import deque
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+from rich.progress import Progress as Bar
+
+_REDRAW_S = 0.5
+_LINE_EVERY_S = 10
+_RATE_WINDOW_S = 20
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        self._has_bar = self._console.is_terminal or self._console.is_jupyter
+        self._bar = Bar(
+            BarColumn(bar_width=24),
+            TaskProgressColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not self._has_bar,
+        )
+        self._task = self._bar.add_task("", total=1)
+        # By part.
+        self._done: dict[str, int] = {}
+        self._planned: dict[str, int] = {}
+        self._history: deque[tuple[float, int]] = deque()
+        self._total, self._budget_s = 0, 0.0
+        self._began_s = self._shown_s = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._has_bar:
+            self._bar.stop()
+
+    def expect(self, total: int, budget_s: float) -> None:
+        """A run has either a number of samples and repeats to reach, or a time to spend."""
+        self._total, self._budget_s = total, budget_s
+
+    def say(self, text: str) -> None:
+        self._console.print(text)
+
+    def show(self, part: str, done: int, planned: int, activity: str) -> None:
+        now_s = time.monotonic()
+        if not self._done:
+            # Not before, since building the toolchain has a display of its own.
+            self._began_s = now_s
+            self._bar.start()
+        self._done[part], self._planned[part] = done, planned
+        if now_s < self._shown_s + (_REDRAW_S if self._has_bar else _LINE_EVERY_S):
+            return
+        self._shown_s = now_s
+        done, planned = sum(self._done.values()), sum(self._planned.values())
+        total = max(done, self._total + planned)
+        if self._budget_s:
+            share = (now_s - self._began_s) / self._budget_s
+            count, left_s = f"{done:,} samples", max(0.0, (1 - share) * self._budget_s)
+        else:
+            share = done / max(1, total)
+            count = f"{done:,} of {'about ' if planned else ''}{total:,} samples"
+            left_s = self._time_left_s(now_s, done, total)
+        left = f"{timedelta(seconds=round(left_s))} left" if left_s else ""
+        text = ", ".join(filter(None, (activity, count if done else "", left)))
+        if self._has_bar:
+            self._bar.update(self._task, completed=share, description=text, refresh=True)
+        else:
+            self.say(text)
+
+    def _time_left_s(self, now_s: float, done: int, total: int) -> float:
+        if not done:
+            self._history.clear()
+        self._history.append((now_s, done))
+        while len(self._history) > 2 and self._history[1][0] < now_s - _RATE_WINDOW_S:
+            self._history.popleft()
+        then_s, done_then = self._history[0]
+        return (total - done) * (now_s - then_s) / (done - done_then) if done > done_then else 0

@@ -1,0 +1,1 @@
+"""Files, text and processes, as any program needs them."""

@@ -1,0 +1,1 @@
+"""Commands that use a testbed for something other than a sweep."""
