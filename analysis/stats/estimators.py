@@ -16,7 +16,7 @@ from pqtestbed.store.reading import Gathered
 # By time column.
 Distributions = dict[str, Sampled]
 
-# For runs that did not store what their samples shared. docs/statistics.md says where these come from.
+# For runs that did not store what their samples shared. docs/reference/statistics.md has the reasons.
 _COMPUTE_MARGIN, _CACHE_MARGIN = 0.5, 0.25
 
 

@@ -1,4 +1,4 @@
-/* Prints the JSON document that docs/primitives.md describes, piece by piece. */
+/* Prints the JSON document that docs/guides/devices.md describes, piece by piece. */
 #ifndef PRIMITIVES_REPORT_H
 #define PRIMITIVES_REPORT_H
 

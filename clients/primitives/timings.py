@@ -1,4 +1,4 @@
-"""The JSON document that the timer prints. docs/primitives.md describes it."""
+"""The JSON document that the timer prints. docs/guides/devices.md describes it."""
 
 import os
 from pathlib import Path

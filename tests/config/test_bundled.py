@@ -66,7 +66,7 @@ def test_the_schema_flags_mistakes(source):
 
 
 def test_the_reference_has_every_key_profile_and_experiment_and_its_examples_load(load):
-    page = (ROOT / "docs/experiments.md").read_text()
+    page = (ROOT / "docs/reference/experiments.md").read_text()
     keys = [key for section in (*SECTIONS.values(), SCHEME) for key in section.keys]
     names = [*SETTINGS, *AXES, *keys, *PROFILES, *bundled_experiments()]
     assert [name for name in names if f"`{name}`" not in page] == []

@@ -259,7 +259,7 @@ def test_the_rate_counts_the_headers_of_every_segment(toolchain, unit):
 
 @pytest.mark.parametrize("unit", ["packet", "aggregate"])
 def test_ten_megabytes_pass_without_a_drop(toolchain, unit):
-    # netem needs a rate for this: see the limits in docs/network.md.
+    # netem needs a rate for this: see the limits in docs/reference/network.md.
     rate_bps = 100_000_000 if (BACKEND, unit) == ("netem", "aggregate") else None
     with network(toolchain, Link(rtt_ns=20 * MS, loss_unit=unit, rate_down_bps=rate_bps)) as net:
         with connected(net, net.lanes[0]) as (client, server):

@@ -1,4 +1,4 @@
-"""Named networks, as the link keys that they stand for. docs/experiments.md gives their sources."""
+"""Named networks, as the link keys that they stand for. docs/reference/experiments.md gives their sources."""
 
 PROFILES: dict[str, dict[str, str]] = {
     "dc-near": {"rtt": "6.2ms"},

@@ -1,1 +1,1 @@
-"""Lets every sample serve all loss rates of its family. docs/pooling.md has the method. No I/O."""
+"""Lets every sample serve all loss rates of its family; see docs/reference/statistics.md. No I/O."""

@@ -34,5 +34,5 @@ def with_retries(download: Callable[[], _Result], mirror_variable: str) -> _Resu
     except HostError as error:
         raise HostError(
             f"{error}\nThat was try {_TRIES} of {_TRIES}. Check the network, or name a mirror in "
-            f"{mirror_variable}; see docs/toolchain.md."
+            f"{mirror_variable}; see docs/reference/toolchain.md."
         ) from error

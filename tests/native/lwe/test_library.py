@@ -147,7 +147,7 @@ def test_it_needs_only_libc_and_exports_only_its_header(build):
 def outside(build, tmp_path):
     """The manual's example, beside an installation that has been moved."""
     shutil.copytree(build().prefix, tmp_path / "moved", symlinks=True)
-    manual = (ROOT / "docs/liblwe.md").read_text()
+    manual = (ROOT / "docs/reference/liblwe.md").read_text()
     (tmp_path / "example.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
     (tmp_path / "CMakeLists.txt").write_text(re.search(r"```cmake\n(.*?)```", manual, re.DOTALL)[1])
     return tmp_path

@@ -64,7 +64,7 @@ def test_a_candidates_standing_is_that_of_2026(listed, name, status, warning):
 
 def test_json_has_every_algorithm_with_the_documented_fields(listed):
     assert list(listed) == [each.name for each in ALL]
-    section = (ROOT / "docs/algorithms.md").read_text().partition("## JSON")[2]
+    section = (ROOT / "docs/reference/algorithms.md").read_text().partition("## JSON")[2]
     documented = set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", section, re.MULTILINE))))
     for entry in listed.values():
         assert set(entry) == documented

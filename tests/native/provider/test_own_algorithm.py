@@ -1,4 +1,4 @@
-"""The example of docs/own-algorithm.md, built with the commands that stand there."""
+"""The example of docs/guides/own-algorithm.md, built with the commands that stand there."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from support import PQTESTBED, ROOT, pqtestbed
 
 
 def documented(language):
-    page = (ROOT / "docs/own-algorithm.md").read_text()
+    page = (ROOT / "docs/guides/own-algorithm.md").read_text()
     return re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
 
 
