@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pqtestbed import config
+from pqtestbed.cli.arguments import add_backend
 from pqtestbed.errors import InputError
 from pqtestbed.model import Experiment
 from pqtestbed.model.experiment import AXES, LISTS, SECTIONS, SETTINGS
@@ -18,9 +19,7 @@ _NAMED = ("link", "client", "server")
 
 def add_to(parser: argparse.ArgumentParser, defaults: Mapping[str, str]) -> None:
     """`defaults` are only for the help."""
-    parser.add_argument(
-        "--backend", choices=("auto", "netem", "userspace"), default="auto", help="what emulates the link"
-    )
+    add_backend(parser)
     parser.add_argument("--schemes", type=Path, metavar="FILE", help="an experiment whose `schemes` to use")
     groups = {}
     for section, name, flag, key in _flags():

@@ -136,7 +136,7 @@ def _check_weights(links: Values) -> None:
 
 
 def _check_names(suites: Values) -> None:
-    """A name stands in for kex and sig in tables and plots, so it must tell them avalue."""
+    """A name stands in for kex and sig in tables and plots, so it must tell them apart."""
     meanings: dict[str, tuple[str, str]] = {}
     for suite, entry in suites.items():
         if (first := meanings.setdefault(suite.label, (suite.kex, suite.sig))) != (suite.kex, suite.sig):

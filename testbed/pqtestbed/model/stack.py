@@ -5,7 +5,9 @@ from pathlib import PurePath
 from typing import Annotated, NamedTuple, Self
 
 from pqtestbed.model.commands import CommandLine
+from pqtestbed.model.headers import UDP_IP_BYTES
 from pqtestbed.model.keys import MS, Key, Unit
+from pqtestbed.model.link import Link
 from pqtestbed.model.quantities import FACTOR, NS_PER_MS, PACKETS, SIZE, TIME
 from pqtestbed.model.transports import DEFAULT_PROTOCOL, TRANSPORTS, Transport
 from pqtestbed.model.user_files import Command, UserFile
@@ -103,7 +105,12 @@ class Quic:
     ] = 10
     datagram_bytes: Annotated[
         int,
-        Key("datagram", Number(SIZE, "1200", "1472"), "Size of the client's datagrams", unit=Unit("", "B")),
+        Key(
+            "datagram",
+            Number(SIZE, "1200", str(Link.mtu - UDP_IP_BYTES)),
+            "Size of the client's datagrams",
+            unit=Unit("", "B"),
+        ),
     ] = 1200
     initial_rtt_ns: Annotated[
         int,

@@ -46,10 +46,8 @@ def times_of(cell: Cell, column: str, rows: Rows) -> Floats:
 
 def ends_attempt(cell: Cell, column: str) -> bool:
     """If so, only an attempt that is `ok` has that time."""
-    return column in (cell.time_column(), "total_ms") or (column, cell.workload.kind) == (
-        "tls_ms",
-        "handshake",
-    )
+    is_bare_tls = column == "tls_ms" and cell.workload.page_bytes is None
+    return is_bare_tls or column in (cell.time_column(), "total_ms")
 
 
 def unfinished_of(cell: Cell, column: str, rows: Rows) -> Floats:

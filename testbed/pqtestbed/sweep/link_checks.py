@@ -2,23 +2,23 @@
 
 from pqtestbed.netns import Traffic
 from pqtestbed.store.manifest import Check
+from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import Costs
 from pqtestbed.sweep.testbed import Testbed
 
 
-def check_rtt(testbed: Testbed) -> list[Check]:
-    """Of each cell's first lane that failed, if any did."""
-    by_lane = testbed.network.check_rtt()
-    own = ([by_lane[lane.index] for lane in testbed.lanes[cell.id]] for cell in testbed.plan.cells)
-    return _by_cell(testbed, [min(checks, key=lambda check: check["passed"]) for checks in own])
-
-
-def check_rates(testbed: Testbed, costs: Costs, tolerance_ns: int) -> list[Check]:
+def check_before_use(testbed: Testbed, costs: Costs, tolerance_ns: int, log: PartLog) -> None:
+    network, cells = testbed.network, testbed.plan.cells
+    log.add_setting("networks", network.settings())
+    by_lane = network.check_rtt()
+    own = ([by_lane[lane.index] for lane in testbed.lanes[cell.id]] for cell in cells)
+    # Of each cell's first lane that failed, if any did.
+    log.add_checks(_by_cell(testbed, [min(checks, key=lambda check: check["passed"]) for checks in own]))
     traffic = [
         Traffic(testbed.lanes[cell.id], costs[cell.exchange].bytes_up, costs[cell.exchange].bytes_down)
-        for cell in testbed.plan.cells
+        for cell in cells
     ]
-    return _by_cell(testbed, testbed.network.check_rates(traffic, tolerance_ns))
+    log.add_checks(_by_cell(testbed, network.check_rates(traffic, tolerance_ns)))
 
 
 def check_losses(testbed: Testbed) -> list[Check]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from pqtestbed.model import NS_PER_S, Exchange, Link, Mode
 from pqtestbed.model.cell import MODES
+from pqtestbed.model.headers import TCP_IP_BYTES
 
 # Rough costs of the kernel and the link. They only set the pacer's first rate and group suites by weight.
 _CONNECTION_NS = 200_000
 _PACKET_NS = 12_000
-_PAYLOAD_BYTES = 1448
+PAYLOAD_BYTES = Link.mtu - TCP_IP_BYTES
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Cost:
     longest_ns: int = 0
 
     def cpu_ns(self, mode: Mode) -> float:
-        packets = 10 + 1.5 * math.ceil((self.bytes_up + self.bytes_down) / _PAYLOAD_BYTES)
+        packets = 10 + 1.5 * math.ceil((self.bytes_up + self.bytes_down) / PAYLOAD_BYTES)
         compute_ns = statistics.fmean(self.compute_ns) if MODES[mode].computes else 0
         return _CONNECTION_NS + packets * _PACKET_NS + compute_ns
 

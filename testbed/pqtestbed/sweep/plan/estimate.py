@@ -7,6 +7,7 @@ from datetime import timedelta
 from pqtestbed.model import FIXED_PERCENTILES, NS_PER_S, Cell, Experiment
 from pqtestbed.pooling.families import added_cells, families, rate_of
 from pqtestbed.sweep.plan import Batch, Cost, Costs, Group, plan
+from pqtestbed.sweep.plan.cost import PAYLOAD_BYTES
 from pqtestbed.sweep.plan.guessed_cost import guess_cost
 
 DEFAULT_TARGET_RATE = 5.0
@@ -20,7 +21,7 @@ _ALONE_CONNECTIONS, _RECORDING_S = 20, 1.2
 _REPORT_S, _REPORT_PER_CELL_S, _LONGEST_REPORT_S = 4, 0.12, 40
 # Of a pooled family's attempts, at the loss rates that it adds.
 _ADDED_SHARE = 0.2
-_PAYLOAD_BYTES, _PACKETS_BESIDE_DATA = 1448, 6
+_PACKETS_BESIDE_DATA = 6
 
 
 def estimate(
@@ -74,7 +75,7 @@ def _sweep_s(experiment: Experiment) -> float:
 
 
 def _attempts_per_effective(asked: Sequence[Cell], cost: Cost, experiment: Experiment) -> float:
-    draws = _PACKETS_BESIDE_DATA + 1.5 * (cost.bytes_up + cost.bytes_down) / _PAYLOAD_BYTES
+    draws = _PACKETS_BESIDE_DATA + 1.5 * (cost.bytes_up + cost.bytes_down) / PAYLOAD_BYTES
     lowest, highest = (draws * end(max(rate_of(cell)) for cell in asked) / 100 for end in (min, max))
     if 1 - min(experiment.percentiles) / 100 < lowest / 2:
         # Every percentile lies among the attempts that met loss, and the added rates give many of those.
@@ -96,7 +97,7 @@ def _starting_s(group: Group, batch: Batch, attempts: Mapping[Cell, float], cost
 
 
 def _loss_free_s(cell: Cell, cost: Cost) -> float:
-    windows = math.log2(1 + (cost.bytes_up + cost.bytes_down) / _PAYLOAD_BYTES / cell.tcp.initcwnds[1])
+    windows = math.log2(1 + (cost.bytes_up + cost.bytes_down) / PAYLOAD_BYTES / cell.tcp.initcwnds[1])
     round_trips = 1 + max(1, windows) + (cell.workload.page_bytes is not None)
     return (round_trips * cell.link.rtt_ns + cost.transmission_ns(cell.link)) / NS_PER_S
 

@@ -20,7 +20,7 @@ from pqtestbed.sweep.scheduling.scheduler import Scheduler
 from pqtestbed.sweep.scheduling.time_slices import take_turns
 from pqtestbed.sweep.testbed import Setup, Testbed
 from pqtestbed.sweep.workloads.background_load import BackgroundLoad
-from pqtestbed.sweep.workloads.sampling import allocation_for, conclude, control_checks, run_slice
+from pqtestbed.sweep.workloads.sampling import conclude, control_checks, run_slice, scheduler_for
 
 _CONTROL_TIMEOUT_NS = 3 * NS_PER_S
 
@@ -34,9 +34,7 @@ def measure_latency(
             log.show(f"building and checking the links of {len(plan.cells):,} cell(s)")
             testbed = stack.enter_context(Testbed(setup, plan))
             connectors.append(Connector.for_plan(testbed, plan.cells[0].stack in preflight.serial))
-            log.add_setting("networks", testbed.network.settings())
-            log.add_checks(link_checks.check_rtt(testbed))
-            log.add_checks(link_checks.check_rates(testbed, preflight.costs, job.experiment.tolerance_ns))
+            link_checks.check_before_use(testbed, preflight.costs, job.experiment.tolerance_ns, log)
         renewal = stack.enter_context(Renewal(job, setup, log, preflight.recordings))
         _Sweep(job, setup, log, preflight, connectors).measure(batch, renewal, deadline_ns)
 
@@ -115,14 +113,8 @@ class _Sweep:
         if not (controls := self._calibrate(group)):
             return None
         cells = self._log.not_stopped(group.cells)
-        scheduler = Scheduler(
-            allocation_for(self._job, [self._ready(cell) for cell in cells]),
-            controls,
-            self._job.experiment.tolerance_ns,
-            Pacer(group.first_per_s, group.highest_per_s),
-            self._setup.rng,
-            self._setup.host.most_open_attempts,
-        )
+        pacer = Pacer(group.first_per_s, group.highest_per_s)
+        scheduler = scheduler_for(self._job, self._setup, list(map(self._ready, cells)), controls, pacer)
         if (first := cells[0]).workload.load_pct:
             connector = self._connector_of[first.id]
             load = ReadyCell(

@@ -1,7 +1,7 @@
 """Runs schedulers in the loop, and stores what they find."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from pqtestbed.store.manifest import Check
 from pqtestbed.sweep.connector import Connector
@@ -10,24 +10,31 @@ from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.scheduling.allocation import Allocation
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.budget import WidestFirst
-from pqtestbed.sweep.scheduling.controls import control_check
+from pqtestbed.sweep.scheduling.controls import Calibration, control_check
+from pqtestbed.sweep.scheduling.pacer import Pacer
 from pqtestbed.sweep.scheduling.pooled import PooledAllocation
 from pqtestbed.sweep.scheduling.schedule import Schedule, Step
 from pqtestbed.sweep.scheduling.scheduler import Scheduler
 from pqtestbed.sweep.testbed import Setup
 
 
-def allocation_for(job: Job, cells: Sequence[ReadyCell]) -> Allocation:
+def scheduler_for(
+    job: Job,
+    setup: Setup,
+    cells: Sequence[ReadyCell],
+    controls: Mapping[ReadyCell, Calibration],
+    pacer: Pacer,
+) -> Scheduler:
+    allocation, most_open = _allocation(job, cells), setup.host.most_open_attempts
+    return Scheduler(allocation, controls, job.experiment.tolerance_ns, pacer, setup.rng, most_open)
+
+
+def _allocation(job: Job, cells: Sequence[ReadyCell]) -> Allocation:
     wanted = {ready: job.wanted.get(ready.cell.id, math.inf) for ready in cells}
+    statistics = job.experiment.statistics
     if any(ready.cell in job.pooled for ready in cells):
-        return PooledAllocation(
-            wanted, job.experiment.statistics, job.pooled, job.added, job.experiment.effective_samples
-        )
-    return (
-        Allocation(wanted, job.experiment.statistics)
-        if job.budget_ns is None
-        else WidestFirst(cells, job.experiment.statistics)
-    )
+        return PooledAllocation(wanted, statistics, job.pooled, job.added, job.experiment.effective_samples)
+    return Allocation(wanted, statistics) if job.budget_ns is None else WidestFirst(cells, statistics)
 
 
 def run_slice(

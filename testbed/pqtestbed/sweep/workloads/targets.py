@@ -20,10 +20,9 @@ from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.controls import Calibration
 from pqtestbed.sweep.scheduling.lane_pool import LanePool, TargetPool
 from pqtestbed.sweep.scheduling.pacer import Pacer
-from pqtestbed.sweep.scheduling.scheduler import Scheduler
 from pqtestbed.sweep.scheduling.time_slices import take_turns
 from pqtestbed.sweep.testbed import LOOPBACK, Setup, Testbed
-from pqtestbed.sweep.workloads.sampling import allocation_for, conclude, control_checks, run_slice
+from pqtestbed.sweep.workloads.sampling import conclude, control_checks, run_slice, scheduler_for
 
 # A real network has no loss-free twin. The control is a short wait over loopback instead: it shows
 # whether this machine keeps the client from noting the time, and nothing about the network or the server.
@@ -55,18 +54,9 @@ def measure_targets(job: Job, setup: Setup, log: PartLog, deadline_ns: int | Non
             log.stop_for_noise([ready.cell for ready in cells], "this machine's own timing was uneven")
             return
         slots_per_s = max(_FEWEST_SLOTS_PER_S, 3 * job.target_rate_per_s * len(addresses))
-        scheduler = Scheduler(
-            allocation_for(job, cells),
-            {
-                control: Calibration.of(
-                    alone[control], job.experiment.tolerance_ns, 0, [ready.cell.id for ready in cells]
-                )
-            },
-            job.experiment.tolerance_ns,
-            Pacer(slots_per_s, slots_per_s),
-            setup.rng,
-            setup.host.most_open_attempts,
-        )
+        ids = [ready.cell.id for ready in cells]
+        calibration = Calibration.of(alone[control], job.experiment.tolerance_ns, 0, ids)
+        scheduler = scheduler_for(job, setup, cells, {control: calibration}, Pacer(slots_per_s, slots_per_s))
         with log.checking(lambda: control_checks(scheduler)):
             for _ in take_turns([scheduler], setup.rng, setup.host.now_ns, deadline_ns):
                 run_slice(scheduler, list(connectors.values()), setup, log)

@@ -44,9 +44,7 @@ class _StoppedError(Exception):
 def measure_throughput(job: Job, setup: Setup, log: PartLog, costs: Costs, plan: TestbedPlan) -> None:
     with Testbed(setup, plan) as testbed:
         connector = Connector.for_plan(testbed)
-        log.add_setting("networks", testbed.network.settings())
-        log.add_checks(link_checks.check_rtt(testbed))
-        log.add_checks(link_checks.check_rates(testbed, costs, job.experiment.tolerance_ns))
+        link_checks.check_before_use(testbed, costs, job.experiment.tolerance_ns, log)
         searches = [
             _KneeSearch(cell, costs[cell.exchange], job, connector, log)
             for cell in log.not_stopped(plan.cells)
