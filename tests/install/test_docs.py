@@ -1,4 +1,4 @@
-"""The manual's links, and the README's experiments."""
+"""The manual's links and paths, and the README's experiments."""
 
 import re
 
@@ -8,18 +8,52 @@ from support import ROOT
 from pqtestbed.config import load_experiment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FOLDERS = [ROOT, ROOT / "testbed/pqtestbed"]
+# These come and go with what has been run here.
+MADE = {"build", "results", ".venv"}
+SOURCE_TOPS = {path.name for folder in FOLDERS for path in folder.iterdir() if path.is_dir()} - MADE
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
 
 
 def anchors_of(page):
-    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists() and (not anchor or anchor in anchors_of(target)), (path, anchor)
+def links_of(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+def is_source_path(path):
+    if "/" not in path:
+        return False
+    return path.split("/")[0] in SOURCE_TOPS or path.endswith((".py", ".c"))
+
+
+@each_page
+def test_every_link_leads_to_one_place(page):
+    for target, anchor in links_of(page):
+        assert target.exists(), target
+        assert not anchor or anchors_of(target).count(anchor) == 1, (target, anchor)
+
+
+@each_page
+def test_every_source_path_exists(page):
+    paths = filter(is_source_path, re.findall(r"(?<=[`= ])[\w./-]+(?=`)", prose_of(page)))
+    if page.name == "liblwe.md":
+        paths = (path.replace("backends/", "native/lwe/backends/") for path in paths)
+    assert [path for path in paths if not any((folder / path).exists() for folder in FOLDERS)] == []
+
+
+def test_the_index_has_every_page():
+    index = ROOT / "docs/README.md"
+    assert {target for target, _ in links_of(index)} == set(PAGES[1:]) - {index}
 
 
 def test_the_readmes_experiments_can_be_read(tmp_path):
