@@ -12,15 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pqtestbed.flights.model import FlightModel, round_trips_of
-from pqtestbed.flights.timeline import (
-    AMPLIFICATION_LIMIT,
-    WINDOW,
-    Departure,
-    Moment,
-    Played,
-    Side,
-    Timeline,
-)
+from pqtestbed.flights.timeline import AMPLIFICATION_LIMIT, WINDOW, Departure, Played, Side, Timeline
 from pqtestbed.model import Cell
 from pqtestbed.model.headers import UDP_IP_BYTES
 from pqtestbed.store.manifest import Flights
@@ -98,7 +90,6 @@ class _QuicConnection(Timeline):
         ]
         self._departures: list[list[Departure]] = [[] for _ in self._flights]
         self._opening: list[tuple[Side, int, str]] = []
-        self._ready = self._arrived = Moment()
 
     def play(self) -> Played:
         self._compute(0)
@@ -130,9 +121,9 @@ class _QuicConnection(Timeline):
         while last + 1 < len(self._flights) and self._end_of(last + 1) is end:
             last += 1
         compute_ms = sum(flight["compute_ms"] for flight in self._flights[number : last + 1])
-        ready = self.now.after(**{f"{end.side}_compute_ms": compute_ms * self._slowdown.get(end.side, 1.0)})
         end.is_busy = True
-        self.at(ready, partial(self._begin, range(number, last + 1)), in_program=True)
+        begin = partial(self._begin, range(number, last + 1))
+        self.compute(end.side, compute_ms * self._slowdown.get(end.side, 1.0), begin)
 
     def _begin(self, numbers: range) -> None:
         end, self._ready = self._end_of(numbers[0]), self.now

@@ -10,19 +10,19 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from pqtestbed.flights.tcp_receiver import Receiver
 from pqtestbed.flights.tcp_sender import Sender
-from pqtestbed.flights.timeline import RECEIVE_WINDOW, WINDOW, Departure, Moment, Side, Timeline
-from pqtestbed.model import NS_PER_MS, Link, Tcp
+from pqtestbed.flights.timeline import RECEIVE_WINDOW, WINDOW, Departure, Played, Side, Timeline
+from pqtestbed.model import Link, Tcp
 from pqtestbed.model.headers import TCP_IP_BYTES
 
 _SYN_OPTION_BYTES = 8
 _DELAYED_ACK_MS = 40
-_LARGEST_INITCWND = 1000
+_OPENING: list[tuple[Side, int, str]] = [("client", 1, "SYN"), ("server", 1, "SYN-ACK")]
 
 # A program's writing of one flight. It yields the size of each write, and is sent how much was taken.
 Writer = Generator[int, int, None]
@@ -37,31 +37,7 @@ class Turn(NamedTuple):
     writer: Callable[[], Writer]
 
 
-class Conversation(NamedTuple):
-    """When the last flight was ready and when it had arrived, and the data packets of each flight."""
-
-    ready: Moment
-    arrived: Moment
-    departures: list[list[Departure]]
-
-
-def play(link: Link, tcp: Tcp, turns: Sequence[Turn], *, receive_window: bool = True) -> Conversation:
-    return _Connection(link, tcp, turns, receive_window).play()
-
-
-def window_binds(link: Link, tcp: Tcp, turns: Sequence[Turn], end: Callable[[Conversation], Moment]) -> bool:
-    """Whether a larger initial window gains nothing, and would if it weren't for the receive window."""
-    wide = replace(tcp, initcwnd=_LARGEST_INITCWND, initcwnd_client=None, initcwnd_server=None)
-    margin_ms = link.rtt_ns / NS_PER_MS / 10
-    if not margin_ms or sum(sum(turn.pieces) for turn in turns) <= _receiver(link, tcp).window:
-        return False
-    limit_ms = sum(end(play(link, tcp, turns))) - margin_ms
-    return (
-        sum(end(play(link, wide, turns))) > limit_ms > sum(end(play(link, wide, turns, receive_window=False)))
-    )
-
-
-def _receiver(link: Link, tcp: Tcp) -> Receiver:
+def new_receiver(link: Link, tcp: Tcp) -> Receiver:
     return Receiver(link.mtu - TCP_IP_BYTES, tcp.receive_buffer_bytes(link.mtu), tcp.initrwnd)
 
 
@@ -83,27 +59,27 @@ class _End:
     tuned_ms: float = 0
 
 
-class _Connection(Timeline):
-    def __init__(self, link: Link, tcp: Tcp, turns: Sequence[Turn], receive_window: bool) -> None:
+class TcpConnection(Timeline):
+    def __init__(self, link: Link, tcp: Tcp, turns: Sequence[Turn], receive_window: bool = True) -> None:
         super().__init__(link)
         self._turns, self._receive_window = turns, receive_window
         mss = link.mtu - TCP_IP_BYTES
-        first_window = _receiver(link, tcp).window if receive_window else math.inf
-        self._client = _End("client", Sender(mss, tcp.initcwnds[0], first_window), _receiver(link, tcp))
-        self._server = _End("server", Sender(mss, tcp.initcwnds[1], first_window), _receiver(link, tcp))
-        self._ready = self._arrived = Moment()
+        first_window = new_receiver(link, tcp).window if receive_window else math.inf
+        self._client = _End("client", Sender(mss, tcp.initcwnds[0], first_window), new_receiver(link, tcp))
+        self._server = _End("server", Sender(mss, tcp.initcwnds[1], first_window), new_receiver(link, tcp))
         for number, turn in enumerate(turns):
             to_read = self._peer(self._end_of(turn)).to_read
             *ends, last = itertools.accumulate(turn.pieces, initial=to_read[-1][0] if to_read else 0)
             to_read += [*((end, None) for end in ends[1:]), (last, number)]
 
-    def play(self) -> Conversation:
+    def play(self, until_ready: bool) -> Played:
+        """It ends when the last flight is ready, or else when that has arrived."""
         for end in (self._client, self._server):
             self.now = self.carry(end.side, TCP_IP_BYTES + _SYN_OPTION_BYTES)
         self._transmit(self._client, 0)
         self._compute(0)
         self.run()
-        return Conversation(self._ready, self._arrived, list(self._by_flight()))
+        return Played(self._ready if until_ready else self._arrived, list(self._by_flight()), _OPENING)
 
     def _by_flight(self) -> Iterator[list[Departure]]:
         """A packet counts for the flight in which it starts."""
@@ -127,8 +103,7 @@ class _Connection(Timeline):
     def _compute(self, number: int) -> None:
         if number < len(self._turns):
             turn = self._turns[number]
-            ready = self.now.after(**{f"{turn.sender}_compute_ms": turn.compute_ms})
-            self.at(ready, partial(self._begin, number), in_program=True)
+            self.compute(turn.sender, turn.compute_ms, partial(self._begin, number))
 
     def _begin(self, number: int) -> None:
         turn, self._ready = self._turns[number], self.now

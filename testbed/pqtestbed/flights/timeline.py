@@ -52,9 +52,14 @@ class Timeline:
         self._last_arrivals = dict.fromkeys(self._rates_bps, Moment())
         self._events: list[tuple[float, bool, int, Moment, Callable[[], None]]] = []
         self._order = itertools.count()
+        # Of the latest flight.
+        self._ready = self._arrived = Moment()
 
     def at(self, moment: Moment, action: Callable[[], None], *, in_program: bool = False) -> None:
         heapq.heappush(self._events, (round(sum(moment), 9), in_program, next(self._order), moment, action))
+
+    def compute(self, side: Side, compute_ms: float, then: Callable[[], None]) -> None:
+        self.at(self.now.after(**{f"{side}_compute_ms": compute_ms}), then, in_program=True)
 
     def carry(self, sender: Side, ip_bytes: int) -> Moment:
         """Send a packet now, and give when it arrives."""

@@ -1,18 +1,19 @@
 """TLS over the TCP model: how OpenSSL and nginx hand each flight to their socket."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from pqtestbed.flights import tcp
 from pqtestbed.flights.model import FlightModel
-from pqtestbed.flights.tcp import Turn, Writer
-from pqtestbed.flights.timeline import Moment, Played, Side
-from pqtestbed.model import Cell, Suite
+from pqtestbed.flights.tcp import TcpConnection, Turn, Writer, new_receiver
+from pqtestbed.flights.timeline import Played, Side
+from pqtestbed.model import NS_PER_MS, Cell, Suite, Tcp
 from pqtestbed.store.manifest import Flights
 
 _Item = TypeVar("_Item")
 
+_LARGEST_INITCWND = 1000
 _RECORD_OVERHEAD, _LARGEST_PLAINTEXT = 22, 16384
 # OpenSSL writes a handshake's records through a buffer of this size.
 _BUFFER_BYTES = 4096
@@ -23,19 +24,27 @@ _CHANGE_CIPHER_SPEC, _ENCRYPTED_EXTENSIONS, _CERTIFICATE_REQUEST = 6, 32, 37
 
 class TlsModel(FlightModel):
     def play(self, slowdown: Mapping[Side, float] | None = None) -> Played:
-        played = tcp.play(self.cell.link, self.cell.tcp, _turns(self.cell, self.recording, slowdown or {}))
-        departures = _swap_if_early(self.cell, played.departures)
-        return Played(self._end(played), departures, [("client", 1, "SYN"), ("server", 1, "SYN-ACK")])
+        played = self._play(self.cell.tcp, _turns(self.cell, self.recording, slowdown or {}))
+        return played._replace(departures=_swap_if_early(self.cell, list(played.departures)))
 
     def window_binds(self) -> bool:
-        return tcp.window_binds(
-            self.cell.link, self.cell.tcp, _turns(self.cell, self.recording, {}), self._end
+        """Whether a larger initial window gains nothing, and would if it weren't for the receive window."""
+        link, tcp, turns = self.cell.link, self.cell.tcp, _turns(self.cell, self.recording, {})
+        margin_ms = link.rtt_ns / NS_PER_MS / 10
+        if not margin_ms or sum(sum(turn.pieces) for turn in turns) <= new_receiver(link, tcp).window:
+            return False
+        wide = replace(tcp, initcwnd=_LARGEST_INITCWND, initcwnd_client=None, initcwnd_server=None)
+        limit_ms = sum(self._play(tcp, turns).end) - margin_ms
+        return (
+            sum(self._play(wide, turns).end)
+            > limit_ms
+            > sum(self._play(wide, turns, receive_window=False).end)
         )
 
-    def _end(self, played: tcp.Conversation) -> Moment:
-        """When the client has written its Finished or, for a fetch, has the last byte. With 0-RTT, both."""
-        is_ready = self.cell.workload.kind == "handshake" or self.cell.suite.early_data
-        return played.ready if is_ready else played.arrived
+    def _play(self, tcp: Tcp, turns: Sequence[Turn], receive_window: bool = True) -> Played:
+        """Until the client has written its Finished or, for a fetch, has the last byte. With 0-RTT, both."""
+        until_ready = self.cell.workload.kind == "handshake" or self.cell.suite.early_data
+        return TcpConnection(self.cell.link, tcp, turns, receive_window).play(until_ready)
 
 
 def _turns(cell: Cell, recording: Flights, slowdown: Mapping[Side, float]) -> list[Turn]:

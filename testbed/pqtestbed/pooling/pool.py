@@ -89,7 +89,6 @@ class Weighted:
         self.pool = pool
         self.weights = raw_weights / (raw_weights.sum() or math.inf)
         self.shares = self.weights.cumsum()
-        self._effective: dict[float, float] = {}
 
     def reaching(self, shares: Floats | float) -> Floats:
         """The smallest time that at least this share kept to. Beyond all of them, it is infinite."""
@@ -133,11 +132,7 @@ class Weighted:
         Weights can change by orders of magnitude at a retransmission step, so the least counts: at the
         percentile, or at either end of its interval.
         """
-        if q not in self._effective:
-            self._effective[q] = self._least_effective(q / 100)
-        return self._effective[q]
-
-    def _least_effective(self, share: float) -> float:
+        share = q / 100
         if not (central := self.effective_at(self.rank(share))):
             return 0
         reach = _Z * math.sqrt(share * (1 - share) / central)
