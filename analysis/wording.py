@@ -104,6 +104,10 @@ def percentile_name(q: float) -> str:
     return "median" if q == 50 else f"p{q:g}"
 
 
+def percentile_heading(q: float) -> str:
+    return f"{percentile_name(q)} (ms)"
+
+
 def number(value: float, *, signed: bool = False) -> str:
     if math.isnan(value):
         return NOTHING

@@ -99,7 +99,10 @@ class Canvas:
         panel.set_xticks(places, names)
         self._named.append(panel)
 
-    def finish(self) -> Figure:
+    def finish(self, y_label: str = "") -> Figure:
+        """`y_label` goes on the first panel of each row."""
+        for row in self.rows if y_label else ():
+            row[0].set_ylabel(y_label)
         self._label_log_scales()
         if not self._frame.axes:
             self._lay_out(self._add_header())
@@ -109,6 +112,16 @@ class Canvas:
             first.legend([handle for _, handle in self._legend], [name for name, _ in self._legend])
         if isinstance(self._frame.title, str):
             first.set_title(self._frame.title)
+        return self.figure
+
+    def finish_lettered(self, share: float) -> Figure:
+        """For panels of text, with no ticks or frame. No text is wider than that share of its panel."""
+        for panel in self.panels:
+            panel.tick_params(length=0)
+            panel.spines[:].set_visible(False)
+        self.finish()
+        for panel in self.panels:
+            lettering.shrink(list(panel.texts), share * width_inches(panel))
         return self.figure
 
     def _label_log_scales(self) -> None:

@@ -20,7 +20,7 @@ from pqtestbed.analysis.figures import lettering, scales
 from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, Legend, in_rows, type_scale
 from pqtestbed.analysis.figures.style import GREY, Style
 from pqtestbed.analysis.figures.view import View
-from pqtestbed.analysis.stats.axes import LOSS_COLUMNS, Layout, find_axes
+from pqtestbed.analysis.stats.axes import LOSS_COLUMNS, Layout, naming
 from pqtestbed.analysis.stats.comparison import Comparison, Pair
 from pqtestbed.analysis.stats.intervals import UNKNOWN, Estimate
 from pqtestbed.analysis.stats.loss_curves import Point, points_along
@@ -31,12 +31,7 @@ _DOT_LABEL_INCHES = 3.2
 _MARKS: dict[str, dict[str, Any]] = {
     wording.OVER_TIMEOUT: {"marker": "^", "markersize": 7},
     f"baseline {wording.OVER_TIMEOUT}": {"marker": "v", "markersize": 7},
-    "on a retransmission step": {
-        "marker": "o",
-        "markersize": 10,
-        "fillstyle": "none",
-        "markeredgewidth": 0.8,
-    },
+    wording.ON_STEP: {"marker": "o", "markersize": 10, "fillstyle": "none", "markeredgewidth": 0.8},
     "incomplete": {"marker": "o", "markerfacecolor": "white", "alpha": 0.7},
     "no valid figure": {"marker": "x", "markersize": 6},
 }
@@ -55,13 +50,12 @@ class Measure:
     against: Callable[[Result, Result], Estimate] | None = None
 
 
-def percentiles(view: View, wanted: Sequence[float]) -> Figure:
-    def measure(q: float) -> Measure:
-        return Measure(
-            f"{wording.percentile_name(q)} (ms)", lambda r: r.percentile(q), lambda r: r.on_step(q)
-        )
+def _percentile(q: float) -> Measure:
+    return Measure(wording.percentile_heading(q), lambda r: r.percentile(q), lambda r: r.on_step(q))
 
-    return draw(view, view.time_name + view.against(), [measure(q) for q in wanted])
+
+def percentiles(view: View, wanted: Sequence[float]) -> Figure:
+    return draw(view, view.time_name + view.against(), list(map(_percentile, wanted)))
 
 
 def overhead(
@@ -85,10 +79,8 @@ def overhead(
 def ranking(everyone: Sequence[Result], wanted: Sequence[float], frame: Frame) -> Figure:
     """Populations, the quickest first."""
     ranked = sorted(everyone, key=lambda each: math.prod(each.percentile(q).value for q in wanted))
-    view = View.of(ranked, Layout(None, (), tuple(find_axes(everyone)) or ("label",)), frame)
-    measures = [
-        Measure(f"{wording.percentile_name(q)} (ms)", partial(Result.percentile, q=q)) for q in wanted
-    ]
+    view = View.of(ranked, Layout(None, (), tuple(naming(everyone))), frame)
+    measures = [Measure(wording.percentile_heading(q), partial(Result.percentile, q=q)) for q in wanted]
     note = "With 95 % intervals"
     if len(wanted) > 1:
         note = f"Ranked by the geometric mean of these percentiles. {note}"

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures import lettering
-from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, in_rows, type_scale, width_inches
+from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, in_rows, type_scale
 from pqtestbed.analysis.figures.style import COLOURS, GREY
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import amplification_cost
@@ -63,24 +62,11 @@ def flights(results: Sequence[Result], frame: Frame) -> Figure:
     for ladder, panel in zip(ladders, canvas.panels, strict=True):
         panel.set(xlim=(-0.06, 1.06), ylim=(height, 0), yticks=[])
         panel.set_xticks([0, 1], ["client", "server"])
-        panel.tick_params(length=0)
-        panel.spines[:].set_visible(False)
         panel.grid(color=GREY, linewidth=1.2)
         for place, rung in enumerate(ladder.rungs):
             _draw(panel, place, rung)
-        panel.text(
-            0.5,
-            len(ladder.rungs) + 0.2,
-            ladder.conclusion,
-            ha="center",
-            va="top",
-            size="small",
-            weight="bold",
-        )
-    figure = canvas.finish()
-    for panel in canvas.panels:
-        lettering.shrink(list(panel.texts), 0.87 * width_inches(panel))
-    return figure
+        _write(panel, len(ladder.rungs) + 0.2, ladder.conclusion, va="top", weight="bold")
+    return canvas.finish_lettered(0.87)
 
 
 def _ladder(result: Result) -> _Ladder:
@@ -103,11 +89,8 @@ def _ladder(result: Result) -> _Ladder:
                 yield _Rung(is_upwards, f"{count} more", packets)
             else:
                 flight = model.recording["flights"][number]
-                size, compute = (
-                    f"{flight['bytes']:,} B",
-                    f"{wording.number(flight['compute_ms'])} ms of compute",
-                )
-                yield _Rung(is_upwards, f"{size}, after {compute}\n{count}", packets)
+                compute = f"{wording.number(flight['compute_ms'])} ms of compute"
+                yield _Rung(is_upwards, f"{flight['bytes']:,} B, after {compute}\n{count}", packets)
 
     return _Ladder(list(rungs()), "\n".join(lines))
 
@@ -118,12 +101,8 @@ def _draw(panel: Axes, place: int, rung: _Rung) -> None:
     width = min(0.4 + 0.3 * rung.packets, 6)
     arrow = {"width": width, "headwidth": 6 + width, "headlength": 7, "linewidth": 0, "color": colour}
     panel.annotate("", (1 - start, place + 0.92), (start, place + 0.8), arrowprops=arrow)
-    panel.text(
-        0.5,
-        place + 0.74,
-        rung.text,
-        ha="center",
-        va="bottom",
-        size="small",
-        color=None if rung.has_data else GREY,
-    )
+    _write(panel, place + 0.74, rung.text, va="bottom", color=None if rung.has_data else GREY)
+
+
+def _write(panel: Axes, height: float, text: str, **look: Any) -> None:
+    panel.text(0.5, height, text, ha="center", size="small", **look)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, get_args
+from typing import Literal
 
 from matplotlib.figure import Figure
 
@@ -36,7 +36,7 @@ Kind = Literal[
     "tail",
     "flights",
 ]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+Drawings = list[Callable[[], Figure]]
 _ANSWER_INCHES, _ANSWER_DOTS = 7, 24
 
 
@@ -121,56 +121,43 @@ def _view_of(results: Sequence[Result], choices: Choices) -> View:
 
 def _drawings(
     view: View, comparison: Comparison | None, wanted: Sequence[float], cut: bool
-) -> Iterator[tuple[Kind, list[Callable[[], Figure]]]]:
-    def parts(whole: View, panels: int, lines: int) -> list[View]:
-        return _cut(whole, panels, lines) if cut else [whole]
+) -> Iterator[tuple[Kind, Drawings]]:
+    def parts(draw: Callable[..., Figure], whole: View, panels: int, lines: int, *rest: object) -> Drawings:
+        return [partial(draw, part, *rest) for part in (_cut(whole, panels, lines) if cut else [whole])]
 
     lines = len(COLOURS) if view.layout.x else 40
     sampled = any(result.valid and result.attempts for result in view.results)
     if not view.results[0].has_times:
-        yield (
-            "throughput",
-            [partial(throughput.load_curves, part) for part in parts(view, 4, len(COLOURS))],
-        )
+        yield "throughput", parts(throughput.load_curves, view, 4, len(COLOURS))
         return
-    yield "percentiles", [partial(curves.percentiles, part, wanted) for part in parts(view, 8, lines)]
+    yield "percentiles", parts(curves.percentiles, view, 8, lines, wanted)
     if everyone := [each for each in populations(view.results) if each.valid]:
         yield "population", [partial(curves.ranking, everyone, wanted, view.frame)]
     steps = find_steps(view.results, view.layout.x)
     if view.numeric_x and (steps or view.layout.x in SCHEME_COLUMNS):
-        yield "staircase", [partial(staircase.staircase, part, steps) for part in parts(view, 4, 40)]
+        yield "staircase", parts(staircase.staircase, view, 4, 40, steps)
     paired = {pair.result for pair in comparison.pairs} if comparison else set()
     if comparison and (others := [result for result in view.results if result in paired]):
-        yield (
-            "overhead",
-            [
-                partial(curves.overhead, part, comparison, wanted)
-                for part in parts(view.only(others), 8, lines)
-            ],
-        )
+        yield "overhead", parts(curves.overhead, view.only(others), 8, lines, comparison, wanted)
         emulated = [result for result in others if result.is_on_grid]
         if emulated and (loss := heatmap.loss_axis(emulated)):
             maps = list(axes.grouped(emulated, heatmap.other_axes(emulated, loss)).values())
             shares = [list(itertools.chain(*share)) for share in in_rows(maps, 4 if cut else len(maps))]
-            yield (
-                "heatmap",
-                [partial(heatmap.heatmap, view.only(share), comparison, loss, wanted) for share in shares],
-            )
-    changes: list[Callable[[], Figure]] = [
-        partial(curves.overhead, part, effect, wanted, "Change from")
-        for effect in of_settings(view.results)
-        for part in parts(view.only([pair.result for pair in effect.pairs]), 8, lines)
-    ]
+            draw = partial(heatmap.heatmap, comparison=comparison, loss=loss, wanted=wanted)
+            yield "heatmap", [partial(draw, view.only(share)) for share in shares]
+    changes: Drawings = []
+    for effect in of_settings(view.results):
+        changed = view.only([pair.result for pair in effect.pairs])
+        changes += parts(curves.overhead, changed, 8, lines, effect, wanted, "Change from")
     yield "effect", changes if cut else changes[:1]
     if any(result.valid and result.stalled_share().value > 0 for result in view.results):
-        yield "stalls", [partial(curves.stalls, part) for part in parts(view, 8, lines)]
+        yield "stalls", parts(curves.stalls, view, 8, lines)
     if view.layout.x:
-        yield "fan", [partial(spread.fan, part) for part in parts(view, 4, 4 if view.layout.panels else 12)]
+        yield "fan", parts(spread.fan, view, 4, 4 if view.layout.panels else 12)
     if sampled:
         shown = _few_conditions(view) if cut else view
-        some = parts(shown, 6, len(COLOURS))
-        yield "distribution", [partial(spread.distributions, part) for part in some]
-        yield "tail", [partial(spread.tails, part) for part in some]
+        yield "distribution", parts(spread.distributions, shown, 6, len(COLOURS))
+        yield "tail", parts(spread.tails, shown, 6, len(COLOURS))
 
 
 def _cut(view: View, most_panels: int, most_lines: int) -> list[View]:
@@ -194,7 +181,7 @@ def _few_conditions(view: View) -> View:
     )
 
 
-def _numbered(kind: Kind, name: str, drawings: Sequence[Callable[[], Figure]]) -> list[Page]:
+def _numbered(kind: Kind, name: str, drawings: Drawings) -> list[Page]:
     return [
         Page(kind, name if number == 1 else f"{name}-{number}", number, draw)
         for number, draw in enumerate(drawings, 1)

@@ -10,8 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures import lettering
-from pqtestbed.analysis.figures.canvas import Canvas, in_rows, type_scale, width_inches
+from pqtestbed.analysis.figures.canvas import Canvas, in_rows, type_scale
 from pqtestbed.analysis.figures.style import GREY
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.stats import axes
@@ -72,10 +71,7 @@ def heatmap(view: View, comparison: Comparison, loss: str, wanted: Sequence[floa
         panel.set_xticks(np.arange(len(acrosses)) + 0.5, [wording.value_text(value) for value in acrosses])
         panel.set_yticks(np.arange(len(downs)) + 0.5, [wording.value_text(value) for value in downs])
         panel.set(xlabel=wording.heading(across), ylabel=wording.heading(down))
-    figure = canvas.finish()
-    for panel in canvas.panels:
-        lettering.shrink(list(panel.texts), 0.95 * width_inches(panel) / len(acrosses))
-    return figure
+    return canvas.finish_lettered(0.95 / len(acrosses))
 
 
 def _paint(panel: Axes, classes: "np.ndarray[tuple[int, int], np.dtype[np.float64]]") -> None:
@@ -85,8 +81,6 @@ def _paint(panel: Axes, classes: "np.ndarray[tuple[int, int], np.dtype[np.float6
         classes, cmap=shades, vmin=-0.5, vmax=len(_SHADES) - 0.5, edgecolors="white", linewidth=0.5
     )
     panel.invert_yaxis()
-    panel.tick_params(length=0)
-    panel.spines[:].set_visible(False)
 
 
 def _text(found: Difference) -> str:

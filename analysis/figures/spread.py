@@ -55,9 +55,7 @@ def fan(view: View) -> Figure:
             panel.plot(x, y, **look._asdict(), markersize=3, linewidth=1.2)
             if (over := np.isinf(y)).any():
                 panel.plot(x[over], [top] * over.sum(), "^", color=look.color, clip_on=False)
-    for row in canvas.rows:
-        row[0].set_ylabel("time (ms)")
-    return canvas.finish()
+    return canvas.finish("time (ms)")
 
 
 def distributions(view: View) -> Figure:
@@ -90,8 +88,7 @@ def _against_time(
     """A panel for each value of x in each of the view's panels."""
     view = view.with_x_as_panels()
     heading = view.heading(f"{view.time_name}: {name}", ". ".join(filter(None, [note, _left_out(view)])))
-    titles = in_rows([part.panel_name() for part in view.panels()], view.frame.across(3))
-    canvas = Canvas(view.frame, heading, titles, view.legend())
+    canvas = view.canvas(heading, view.frame.across(3), view.legend())
     for part, panel in zip(view.panels(), canvas.panels, strict=True):
         curves = [
             (line.line_style(), *curve_of(result))
@@ -104,9 +101,7 @@ def _against_time(
         for look, times, shares in curves:
             panel.step([*times, right], [*shares, shares[-1]], where="post", markevery=0.25, **look._asdict())
         panel.set_xlabel("time (ms)")
-    for row in canvas.rows:
-        row[0].set_ylabel(y_label)
-    return canvas.finish()
+    return canvas.finish(y_label)
 
 
 def _done(result: Result) -> tuple[Times, Times]:

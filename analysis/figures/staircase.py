@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.transforms import Bbox
 
 from pqtestbed.analysis.figures import lettering
-from pqtestbed.analysis.figures.canvas import Canvas, Legend, in_rows, width_inches
+from pqtestbed.analysis.figures.canvas import Legend, width_inches
 from pqtestbed.analysis.figures.scales import fit_axis
 from pqtestbed.analysis.figures.style import GREY
 from pqtestbed.analysis.figures.view import View
@@ -25,20 +25,14 @@ _Point = tuple[str, float, float]
 def staircase(view: View, steps: Sequence[SizeStep]) -> Figure:
     swept = view.only([result for line in view.lines() if not _is_point(line) for result in line.results])
     legend: Legend = [*swept.legend(), ("a step", Patch(color=_SHADE))] if steps else swept.legend()
-    canvas = Canvas(
-        view.frame,
-        view.heading(f"{view.time_name}{view.against()}: the steps", "Medians, with 95 % intervals"),
-        in_rows([part.panel_name() for part in view.panels()], view.frame.across(2, 3)),
-        legend,
-        height_inches=3.2 if any(map(_is_point, view.lines())) else None,
-    )
+    heading = view.heading(f"{view.time_name}{view.against()}: the steps", "Medians, with 95 % intervals")
+    height_inches = 3.2 if any(map(_is_point, view.lines())) else None
+    canvas = view.canvas(heading, view.frame.across(2, 3), legend, height_inches)
     points = []
     for part, panel in zip(view.panels(), canvas.panels, strict=True):
         view.draw_x_axis(canvas, panel)
         points.append(_draw(panel, part, [step for step in steps if step.after in part.results]))
-    for row in canvas.rows:
-        row[0].set_ylabel("median (ms)")
-    figure = canvas.finish()
+    figure = canvas.finish("median (ms)")
     for panel, own in zip(canvas.panels, points, strict=True):
         _name(panel, own)
     return figure

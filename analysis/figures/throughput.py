@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures.canvas import Canvas, Legend, in_rows
+from pqtestbed.analysis.figures.canvas import Legend
 from pqtestbed.analysis.figures.scales import fit_axis
 from pqtestbed.analysis.figures.style import GREY
 from pqtestbed.analysis.figures.view import View
@@ -21,12 +21,8 @@ def load_curves(view: View) -> Figure:
     if any(r.valid and r.throughput and not wording.capacity_caveat(r.throughput) for r in view.results):
         mark = Line2D([], [], color=GREY, marker="|", ms=12, mew=2, ls="")
         legend.append(("the server's capacity, measured", mark))
-    canvas = Canvas(
-        view.frame,
-        view.heading("Latency against throughput", "Latency counts from each connection's scheduled start"),
-        in_rows([part.panel_name() for part in view.panels()], view.frame.across(2, 2.4)),
-        legend,
-    )
+    note = "Latency counts from each connection's scheduled start"
+    canvas = view.canvas(view.heading("Latency against throughput", note), view.frame.across(2, 2.4), legend)
     for part, panel in zip(view.panels(), canvas.panels, strict=True):
         measured = [
             (line, r.throughput) for line in part.lines() for r in line.results if r.valid and r.throughput

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, Legend
+from pqtestbed.analysis.figures.canvas import Canvas, Frame, Heading, Legend, in_rows
 from pqtestbed.analysis.figures.scales import fit_axis
 from pqtestbed.analysis.figures.style import Style, line_style
 from pqtestbed.analysis.stats import axes
@@ -84,6 +84,11 @@ class View:
         if len(modelled) > 1 and "label" not in (self.layout.x, *self.layout.lines, *self.layout.panels):
             note = ". ".join(filter(None, [f"Modelled: {'; '.join(map(str, filter(None, modelled)))}", note]))
         return Heading(title, ". ".join(filter(None, [axes.shared_settings(self.results), note])))
+
+    def canvas(self, heading: Heading, across: int, legend: Legend, inches: float | None = None) -> Canvas:
+        """With a panel for each of its own, `inches` high."""
+        titles = in_rows([part.panel_name() for part in self.panels()], across)
+        return Canvas(self.frame, heading, titles, legend, height_inches=inches)
 
     def with_caveat(self, note_on_intervals: str) -> str:
         if any(result.estimator == "pooled" for result in self.results):

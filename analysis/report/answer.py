@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes, comparison, gate
-from pqtestbed.analysis.stats.causes import CAUSES, WINDOW_BINDS, Split, amplification_cost, split
+from pqtestbed.analysis.stats.causes import WINDOW_BINDS, Split, amplification_cost, split
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.stored_run import StoredRun
-from pqtestbed.model import Suite, shown_columns
+from pqtestbed.analysis.stats.summary import identifying_columns
+from pqtestbed.model import Suite
 
 FORMAT = 1
 
@@ -43,11 +44,8 @@ class Answer:
     dashes: str = "--"
 
     def judge(self, limit: gate.Limit | None) -> Judgement:
-        if limit is None:
-            return Judgement(self.problems(), [], [])
-        return Judgement(
-            self.problems(), self.rulings(limit, "inconclusive"), self.rulings(limit, "exceeded")
-        )
+        unsure = self.rulings(limit, "inconclusive") if limit else []
+        return Judgement(self.problems(), unsure, self.rulings(limit, "exceeded") if limit else [])
 
     def problems(self) -> list[str]:
         """Why the answer is not whole."""
@@ -125,8 +123,7 @@ class Answer:
         return {"format": FORMAT, "differences": differences, "splits": splits, "problems": self.problems()}
 
     def _identity(self, pair: Pair) -> dict[str, Any]:
-        names = [*shown_columns([result.cell for result in self.results]), "backend"]
-        values = {name: pair.result.columns[name] for name in names}
+        values = {name: pair.result.columns[name] for name in identifying_columns(self.results)}
         cell = {name: _finite(value) if isinstance(value, float) else value for name, value in values.items()}
         return {
             "suite": pair.result.cell.suite.label,
@@ -139,11 +136,9 @@ class Answer:
         return ", ".join(filter(None, [result.cell.suite.label, wording.settings(result.columns, names)]))
 
     def _difference_lines(self, pair: Pair) -> list[str]:
-        ours, theirs = pair.result, pair.baseline
-        names = [*shown_columns([result.cell for result in self.results]), "backend"]
-        conditions = wording.settings(
-            ours.columns, [name for name in names if name not in ("cell", "kex", "sig")]
-        )
+        ours, theirs = pair.sides
+        names = [name for name in identifying_columns(self.results) if name not in ("cell", "kex", "sig")]
+        conditions = wording.settings(ours.columns, names)
         against = theirs.cell.suite.label
         if ours.cell.suite.label == against:
             against += " (measured separately)"
@@ -172,12 +167,9 @@ class Answer:
         return [*lines, f"  {wording.WIDENED}"] if ours.has_margin or theirs.has_margin else lines
 
     def _split_lines(self, found: Split) -> list[str]:
-        rows = [
-            *zip(CAUSES, found.parts, strict=True),
-            ("together", found.sum_ms),
-            ("measured", found.measured_ms),
+        lines = [
+            f"  {cause:18}{wording.number(ms, signed=True):>9} ms" for cause, ms in found.amounts_ms.items()
         ]
-        lines = [f"  {cause:18}{wording.number(ms, signed=True):>9} ms" for cause, ms in rows]
         lines[0] += f"  ({found.round_trips:+g})"
         ours, theirs = found.suite, found.baseline
         lines.append(

@@ -28,7 +28,7 @@ class Explanation(NamedTuple):
 
 
 def explain(pair: Pair, q: float) -> Explanation:
-    slow, quick = sorted((pair.result, pair.baseline), key=lambda side: -pair.percentile(side, q))
+    slow, quick = sorted(pair.sides, key=lambda side: -pair.percentile(side, q))
     if not (isinstance(slow, Population) and isinstance(quick, Population)):
         return _explain(slow, quick, q, "The cause")
     name, share_pct = slow.tail(q)[0]
@@ -42,8 +42,7 @@ def explain(pair: Pair, q: float) -> Explanation:
 
 
 def _explain(slow: Result, quick: Result, q: float, opening: str) -> Explanation:
-    pair = Pair(slow, quick)
-    whole_ms, is_lossy = pair.percentile(slow, q) - pair.percentile(quick, q), not slow.cell.is_loss_free
+    whole_ms, is_lossy = Pair(slow, quick).rise_ms(q), not slow.cell.is_loss_free
     clean = [replace(side, cell=without_loss(side.cell)) for side in (slow, quick)]
     found = split(Pair(clean[0], clean[1]))
     if found and found.sum_ms >= whole_ms / 2 > 0:
@@ -75,7 +74,7 @@ def _explain(slow: Result, quick: Result, q: float, opening: str) -> Explanation
 
 def _causes(found: Split) -> list[str]:
     """The largest two that count."""
-    slow, quick = found.pair.result, found.pair.baseline
+    slow, quick = found.pair.sides
     assert slow.model and quick.model
     more = slow.model.round_trips() - quick.model.round_trips()
     names = [wording.count(more, "extra round trip") if more > 0 else "longer round trips", *CAUSES[1:]]

@@ -3,23 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import WINDOW_BINDS, amplification_cost
-from pqtestbed.analysis.stats.loss_curves import Crossover
+from pqtestbed.analysis.stats.loss_curves import Crossover, suite_and_conditions
 from pqtestbed.analysis.stats.results import Result, timed
 from pqtestbed.analysis.stats.steps import find_steps
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.model.cell import MODES
 
 _MOST_FINDINGS, _MOST_STEPS = 8, 24
-
-
-class Finding(NamedTuple):
-    subject: str
-    sentences: list[str]
 
 
 def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:
@@ -66,16 +60,19 @@ def remarks(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(remark for result in results for remark in result.entry.get("remarks", ())))
 
 
-def findings(results: Sequence[Result], wanted: Sequence[float]) -> list[Finding]:
+def findings(results: Sequence[Result], wanted: Sequence[float], x: str | None) -> dict[str, list[str]]:
+    """Sentences by their subject. `x` is the axis that the user chose, if any."""
     valid = [result for result in results if result.valid]
-    found, models = [], {result: model for result in timed(valid) if (model := result.model)}
-    if timed(valid):
-        found.append(Finding("Times", times(timed(valid), wanted)))
-    if bound := [result for result, model in models.items() if model.window_binds()]:
-        found.append(Finding("Receive window", _window_limits(bound, axes.find_axes(valid))))
-    if limited := {r: cost for r, model in models.items() if (cost := model.amplification_round_trips())}:
-        found.append(Finding("Amplification limit", _amplified(limited)))
-    return found
+    models = {result: model for result in timed(valid) if (model := result.model)}
+    bound = [result for result, model in models.items() if model.window_binds()]
+    limited = {r: cost for r, model in models.items() if (cost := model.amplification_round_trips())}
+    found = {
+        "Steps": _steps(results, x),
+        "Times": times(timed(valid), wanted),
+        "Receive window": _window_limits(bound, axes.naming(valid)) if bound else [],
+        "Amplification limit": _amplified(limited),
+    }
+    return {subject: sentences for subject, sentences in found.items() if sentences}
 
 
 def times(results: Sequence[Result], wanted: Sequence[float]) -> list[str]:
@@ -105,8 +102,7 @@ def times(results: Sequence[Result], wanted: Sequence[float]) -> list[str]:
     return sentences
 
 
-def steps(results: Sequence[Result], x: str | None) -> list[Finding]:
-    """`x` is the axis that the user chose, if any."""
+def _steps(results: Sequence[Result], x: str | None) -> list[str]:
     sentences = []
     for group in axes.grouped(results, ["workload"]).values():
         size = axes.choose_layout(group, x).x or ""
@@ -114,35 +110,29 @@ def steps(results: Sequence[Result], x: str | None) -> list[Finding]:
         sentences += [
             f"From {wording.setting(size, step.before.columns[size])} "
             f"to {wording.value_text(step.after.columns[size])} B"
-            f"{_where(step.after, names).replace(' at', ', with', 1)}: "
+            f"{_with(step.after, names)}: "
             f"{wording.count(step.round_trips, 'round trip')} more "
             f"({wording.number(step.rise_ms, signed=True)} ms). "
             f"By the flight model, it outgrows {step.cause}."
             for step in find_steps(group, size)
         ]
-    return (
-        [Finding("Steps", wording.at_most(sentences, _MOST_STEPS, "{} more are in the figure."))]
-        if sentences
-        else []
-    )
+    return wording.at_most(sentences, _MOST_STEPS, "{} more are in the figure.")
 
 
 def overtakings(results: Sequence[Result], found: Sequence[Crossover]) -> list[str]:
-    every = axes.find_axes(results)
-    suite = [name for name in every if name in axes.SUITE_COLUMNS]
-    rest = [name for name in every if name not in (*suite, *axes.LOSS_COLUMNS)]
+    suite, rest = suite_and_conditions(results)
     return [
         f"{wording.settings(each.winner.columns, suite)} "
         f"overtakes {wording.settings(each.loser.columns, suite)} "
         f"at the {wording.percentile_name(each.percentile)} at {each.at_pct:.3g} % loss "
-        f"({each.from_pct:.3g} to {each.to_pct:.3g}){_where(each.winner, rest).replace(' at', ', with', 1)}."
+        f"({each.from_pct:.3g} to {each.to_pct:.3g}){_with(each.winner, rest)}."
         for each in found
         if not math.isnan(each.at_pct)
     ][:_MOST_FINDINGS]
 
 
 def _window_limits(bound: Sequence[Result], names: Sequence[str]) -> list[str]:
-    cells = list(dict.fromkeys(wording.settings(result.columns, names or ["label"]) for result in bound))
+    cells = list(dict.fromkeys(wording.settings(result.columns, names) for result in bound))
     cells = wording.at_most(cells, _MOST_FINDINGS, "and {} more")
     return [f"By the flight model {WINDOW_BINDS}, for {'; '.join(cells)}."]
 
@@ -161,7 +151,7 @@ def capacity_range(results: Sequence[Result]) -> str:
     """Empty without throughput."""
     measured = [(result, found) for result in results if result.valid and (found := result.throughput)]
     measured.sort(key=lambda each: each[1]["connections_per_s"])
-    names = axes.find_axes([result for result, _ in measured]) or ["label"]
+    names = axes.naming([result for result, _ in measured])
     ends = dict.fromkeys(
         f"{found['connections_per_s']:,.0f} connections a second ({wording.settings(result.columns, names)}"
         + f"; {wording.capacity_caveat(found)}".removesuffix("; ")
@@ -171,5 +161,5 @@ def capacity_range(results: Sequence[Result]) -> str:
     return f"The server takes {'from ' if len(ends) > 1 else ''}{' to '.join(ends)}." if ends else ""
 
 
-def _where(result: Result, conditions: Sequence[str]) -> str:
-    return f" at {wording.settings(result.columns, conditions)}" if conditions else ""
+def _with(result: Result, conditions: Sequence[str]) -> str:
+    return f", with {wording.settings(result.columns, conditions)}" if conditions else ""

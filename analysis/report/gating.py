@@ -25,7 +25,7 @@ def judge_runs(
         chosen = [*populations(chosen)] or chosen
     if baseline is None and len(runs) > 1:
         baseline = {"run": results[0].columns["run"]}
-    found = comparison.compare(chosen, baseline) or comparison.of_setting(chosen)
+    found = comparison.compare(chosen, baseline) or next(iter(comparison.of_settings(chosen)), None)
     answer = Answer(chosen, found.pairs if found else [], [], percentiles, dashes="")
     judgement = answer.judge(limit)
     alone = [

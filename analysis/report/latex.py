@@ -108,9 +108,7 @@ def _heading(heading: str, points: float, side: str) -> str:
 def _column(column: Sequence[Entry], is_stacked: bool) -> list[str]:
     written, points = [], _interval_points(column)
     for each in column:
-        value, interval = (
-            _signed(_escaped(text)) for text in (each.text if each.ends else str(each), _interval(each))
-        )
+        value, interval = (_signed(_escaped(text)) for text in (_value(each), _interval(each)))
         if is_stacked and interval:
             written.append(_lines([value, rf"\scriptsize {interval}"], "t", "r"))
         elif points and not is_stacked:
@@ -118,6 +116,10 @@ def _column(column: Sequence[Entry], is_stacked: bool) -> list[str]:
         else:
             written.append(value)
     return written
+
+
+def _value(each: Entry) -> str:
+    return each.text if each.ends else str(each)
 
 
 def _interval(each: Entry) -> str:
@@ -149,10 +151,7 @@ def _escaped(text: str) -> str:
 
 
 def _column_points(column: Sequence[Entry], is_stacked: bool) -> float:
-    values, intervals = (
-        max(_points(each.text if each.ends else str(each)) for each in column),
-        _interval_points(column),
-    )
+    values, intervals = max(_points(_value(each)) for each in column), _interval_points(column)
     return max(values, intervals) if is_stacked or not intervals else values + intervals + _GAP
 
 

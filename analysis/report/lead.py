@@ -220,16 +220,15 @@ class Lead:
         return wording.title(effect.axis) if is_number else " against ".join(self._sides(effect.pair))
 
     def _sides(self, pair: Pair) -> tuple[str, str]:
-        ours, theirs = pair.result.columns, pair.baseline.columns
-        names = [
-            name for name in self._axes[isinstance(pair.result, Population)] if ours[name] != theirs[name]
-        ]
-        return wording.settings(ours, names), wording.settings(theirs, names)
+        names = self._axes_of(pair, alike=False)
+        return wording.settings(pair.result.columns, names), wording.settings(pair.baseline.columns, names)
 
     def _conditions(self, pair: Pair) -> str:
-        ours, theirs = pair.result.columns, pair.baseline.columns
+        return wording.settings(pair.result.columns, self._axes_of(pair, alike=True))
+
+    def _axes_of(self, pair: Pair, *, alike: bool) -> list[str]:
         names = self._axes[isinstance(pair.result, Population)]
-        return wording.settings(ours, [name for name in names if ours[name] == theirs[name]])
+        return [name for name in names if (pair.result.columns[name] == pair.baseline.columns[name]) == alike]
 
     def _where(self, pair: Pair) -> str:
         return f" ({conditions})" if (conditions := self._conditions(pair)) else ""

@@ -75,7 +75,7 @@ def write_report(
         lesser=lead.others(),
         cautions=findings.cautions(runs, results),
         tails=users.tails(everyone, max(wanted)),
-        findings=findings.steps(results, choices.x) + findings.findings(results, wanted),
+        findings=findings.findings(results, wanted, choices.x),
         figures=figures,
         undrawn=Counter(page.kind for page in pages if page not in drawn),
         tables={each.name: each for each in listed},

@@ -12,6 +12,7 @@ from pqtestbed.analysis.stats.summary import throughput_columns
 from pqtestbed.model import Workload
 
 _NOTE = "Connections a second are the mean ± the standard deviation over the repeats."
+_EXACT = {"": "connections_per_s", ", sd": "connections_per_s_sd", ", basis": "basis"}
 
 
 def server_table(results: Sequence[Result]) -> Table | None:
@@ -25,9 +26,8 @@ def server_table(results: Sequence[Result]) -> Table | None:
     marks = {caveat: f"[{number}]" for number, caveat in enumerate(filter(None, caveats), 1)}
     figures = [_capacities(group, marks) | _first_bytes(group[0], results) | _size(group) for group in groups]
     rows = [group[0] for group in groups]
-    headings = list(dict.fromkeys(name for row in figures for name in row))
     notes = [_NOTE, *[f"{mark} {caveat}" for caveat, mark in marks.items()]]
-    return tables.of_figures(rows, names, headings, figures, notes, caption=axes.shared_settings(loaded))
+    return tables.of_figures(rows, names, figures, notes, caption=axes.shared_settings(loaded))
 
 
 def _capacities(group: Sequence[Result], marks: dict[str, str]) -> dict[str, Entry]:
@@ -37,14 +37,8 @@ def _capacities(group: Sequence[Result], marks: dict[str, str]) -> dict[str, Ent
         if result.valid and (found := result.throughput):
             text = f"{wording.capacity(found)} {marks.get(wording.capacity_caveat(found), '')}".rstrip()
             full = throughput_columns(found)
-            entry = Entry(
-                text,
-                exact={
-                    "": full["connections_per_s"],
-                    ", sd": full["connections_per_s_sd"],
-                    ", basis": full["basis"],
-                },
-            )
+            exact = {ending: full[column] for ending, column in _EXACT.items()}
+            entry = Entry(text, exact=exact)
         row[f"connections/s, {wording.size(result.cell.workload.size_bytes)}"] = entry
     return row
 

@@ -58,7 +58,9 @@ def of_users(everyone: Sequence[Population], baseline: Baseline, wanted: Sequenc
     yield Listed(
         "population", "All users", users.overview(everyone, wanted), population_frame(everyone, wanted)
     )
-    compared = list(filter(None, [users.compare_populations(everyone, baseline)]))
+    if comparison.is_of_a_link(baseline):
+        return
+    compared = (comparison.main_comparisons(everyone, baseline) or comparison.of_settings(everyone))[:1]
     yield from _differences("population-differences", "All users' differences from", compared, wanted)
 
 
@@ -67,9 +69,5 @@ def _differences(
 ) -> Iterator[Listed]:
     for number, each in enumerate(comparisons, 1):
         frame = comparison.comparison_frame(each, wanted)
-        yield Listed(
-            f"{name}-{number}" if number > 1 else name,
-            f"{title} {each.name}",
-            tables.differences(each, wanted),
-            frame,
-        )
+        file_name = f"{name}-{number}" if number > 1 else name
+        yield Listed(file_name, f"{title} {each.name}", tables.differences(each, wanted), frame)

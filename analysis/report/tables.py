@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.report import table
@@ -10,9 +10,10 @@ from pqtestbed.analysis.report.table import NOTHING, Entry, Table, number
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import CAUSES, WINDOW_BINDS, Split
 from pqtestbed.analysis.stats.comparison import Comparison, Pair
-from pqtestbed.analysis.stats.loss_curves import Crossover
+from pqtestbed.analysis.stats.loss_curves import Crossover, suite_and_conditions
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.summary import summarise
+from pqtestbed.analysis.wording import percentile_heading
 from pqtestbed.errors import InputError
 
 _POOLED_NOTE = "Pooled: a cell's figures also rest on the attempts at other loss rates."
@@ -36,16 +37,12 @@ def overview(
     """The summary's main figures. A column that says nothing about these cells is left out."""
     percentiles = percentiles or results[0].statistics.percentiles
     figures = [_figures(result, percentiles, intervals, sizes) for result in results]
-    headings = list(dict.fromkeys(name for row in figures for name in row))
-    headings.sort(key=lambda name: (name not in ("n", "effective n", "failed"), name == "state"))
     notes, for_paper = [_time_note(results, intervals)], [*map(percentile_heading, percentiles), "state"]
-    if "effective n" in headings:
+    if any("effective n" in row for row in figures):
         notes.append(_POOLED_NOTE)
     if any(result.failed for result in results):
         for_paper.append("failed")
-    return of_figures(
-        results, names or axes.find_axes(results) or ["label"], headings, figures, notes, for_paper
-    )
+    return of_figures(results, names or axes.naming(results), figures, notes, for_paper, order=_counts_first)
 
 
 def of_columns(results: Sequence[Result], columns: Sequence[str], percentiles: Sequence[float]) -> Table:
@@ -65,19 +62,16 @@ def of_columns(results: Sequence[Result], columns: Sequence[str], percentiles: S
             raise InputError(
                 f"--columns: {axes.unknown(name, summary.columns).replace('no axis', 'no column')}"
             )
-    headings = list(figures[0])
-    if not all(result.valid for result in results) and "state" not in headings:
-        headings.append("state")
+    if not all(result.valid for result in results) and "state" not in figures[0]:
         figures = [row | {"state": Entry(result.state)} for row, result in zip(figures, results, strict=True)]
     # Rows must still be told apart.
     names = list(dict.fromkeys([*keys, *axes.find_axes(results, keys)]))
     has_intervals = any(each.aside for row in figures for each in row.values())
-    return of_figures(results, names, headings, figures, [_time_note(results, has_intervals)])
+    return of_figures(results, names, figures, [_time_note(results, has_intervals)])
 
 
 def differences(comparison: Comparison, percentiles: Sequence[float]) -> Table:
     results = [pair.result for pair in comparison.pairs]
-    names = list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)]))
     figures = [
         {name: each for q in percentiles for name, each in _changes(pair, q).items()}
         for pair in comparison.pairs
@@ -85,9 +79,8 @@ def differences(comparison: Comparison, percentiles: Sequence[float]) -> Table:
     notes = [f"Differences from {comparison.name}, with 95 % intervals."]
     if any(_NOT_SHOWN in each.text for row in figures for each in row.values()):
         notes.append(f"{_NOT_SHOWN} no difference shown.")
-    return of_figures(
-        results, names, list(figures[0]), figures, notes, list(map(percentile_heading, percentiles))
-    )
+    for_paper = list(map(percentile_heading, percentiles))
+    return of_figures(results, comparison.naming(results), figures, notes, for_paper)
 
 
 def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
@@ -100,15 +93,12 @@ def causes(comparison: Comparison, splits: Sequence[Split]) -> Table:
         notes.append(f"Where marked (bound), {WINDOW_BINDS}.")
     if any(found.suite.amplification_round_trips for found in splits):
         notes.append("Where marked (amplification), QUIC's amplification limit costs a round trip.")
-    names = list(dict.fromkeys([*comparison.columns, *axes.find_axes(results)]))
     for_paper = [f"{cause} (ms)" for cause in (*CAUSES, "measured")]
-    return of_figures(results, names, list(figures[0]), figures, notes, for_paper)
+    return of_figures(results, comparison.naming(results), figures, notes, for_paper)
 
 
 def crossovers(results: Sequence[Result], found: Sequence[Crossover]) -> Table:
-    every = axes.find_axes(results)
-    suite = [name for name in every if name in axes.SUITE_COLUMNS]
-    rest = [name for name in every if name not in (*suite, *axes.LOSS_COLUMNS)]
+    suite, rest = suite_and_conditions(results)
     rates = ["slower at loss (%)", "faster at loss (%)"]
     if any(not math.isnan(each.at_pct) for each in found):
         rates.append("curves cross at (%)")
@@ -130,31 +120,28 @@ def crossovers(results: Sequence[Result], found: Sequence[Crossover]) -> Table:
 
 def unsound(results: Sequence[Result]) -> Table:
     """The cells that are not valid, and why."""
-    names = axes.find_axes(results) or ["label"]
-    rows = [
-        list(
-            map(
-                Entry,
-                (wording.settings(result.columns, names), result.state, wording.printable(result.reason)),
-            )
-        )
+    names = axes.naming(results)
+    texts = [
+        (wording.settings(result.columns, names), result.state, wording.printable(result.reason))
         for result in results
         if not result.valid
     ]
+    rows = [list(map(Entry, row)) for row in texts]
     return Table("These cells have no valid figure.", ["cell", "state", "reason"], rows, 3)
 
 
 def of_figures(
     results: Sequence[Result],
     names: Sequence[str],
-    headings: list[str],
     figures: list[dict[str, Entry]],
     notes: Sequence[str],
     for_paper: Sequence[str] = (),
     caption: str = "",
+    order: Callable[[str], tuple[bool, ...]] = lambda _: (),
 ) -> Table:
     """A row for each result: the columns `names`, any other condition that varies, and its figures."""
     names = [*names, *axes.also_varying(results, names)]
+    headings = sorted(dict.fromkeys(name for row in figures for name in row), key=order)
     rows = [
         [_key(result, name) for name in names] + [row.get(name, NOTHING) for name in headings]
         for result, row in zip(results, figures, strict=True)
@@ -169,8 +156,8 @@ def of_figures(
     )
 
 
-def percentile_heading(q: float) -> str:
-    return f"{wording.percentile_name(q)} (ms)"
+def _counts_first(heading: str) -> tuple[bool, bool]:
+    return heading not in ("n", "effective n", "failed"), heading == "state"
 
 
 def _key(result: Result, name: str) -> Entry:
@@ -230,11 +217,8 @@ def _changes(pair: Pair, q: float) -> dict[str, Entry]:
 
 
 def _causes(found: Split) -> dict[str, Entry]:
-    ours, theirs = found.suite, found.baseline
-    amounts = zip(
-        (*CAUSES, "together", "measured"), (*found.parts, found.sum_ms, found.measured_ms), strict=True
-    )
-    row = {f"{cause} (ms)": number(wording.number(ms, signed=True), ms) for cause, ms in amounts}
+    ours, theirs, amounts = found.suite, found.baseline, found.amounts_ms
+    row = {f"{cause} (ms)": number(wording.number(ms, signed=True), ms) for cause, ms in amounts.items()}
     row["adds up"] = Entry("yes" if found.adds_up else "NO")
     limits = {"bound": ours.window_binds, "amplification": ours.amplification_round_trips > 0}
     row["round trips (model)"] = Entry(

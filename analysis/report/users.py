@@ -5,42 +5,29 @@ from collections.abc import Sequence
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.report import table, tables
 from pqtestbed.analysis.report.table import NOTHING, Entry, Table
-from pqtestbed.analysis.stats import axes, comparison
-from pqtestbed.analysis.stats.comparison import Baseline, Comparison
+from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.population import Population
-
-
-def compare_populations(found: Sequence[Population], baseline: Baseline) -> Comparison | None:
-    """None where the baseline is a link's, which no population has."""
-    if not isinstance(baseline, str) and axes.names_a_link(baseline):
-        return None
-    return next(iter(comparison.main_comparisons(found, baseline)), None) or comparison.of_setting(found)
 
 
 def overview(found: Sequence[Population], percentiles: Sequence[float], intervals: bool = True) -> Table:
     figures, q = [], max(percentiles)
     for each in found:
         row = {
-            tables.percentile_heading(wanted): table.time(each.percentile(wanted), interval=intervals)
+            wording.percentile_heading(wanted): table.time(each.percentile(wanted), interval=intervals)
             for wanted in percentiles
         }
         tail = [Entry(wording.printable(name), f"{pct:.0f} %") for name, pct in each.tail(q)]
         row["failed (%)"] = Entry(f"{each.failed_pct:.2f}") if each.valid else NOTHING
-        figures.append(
-            row
-            | {f"link behind {wording.percentile_name(q)}": tail[0] if tail else Entry(each.state.upper())}
-        )
+        row[f"link behind {wording.percentile_name(q)}"] = tail[0] if tail else Entry(each.state.upper())
+        figures.append(row)
     first = found[0]
     links = zip(first.link_names, first.links, strict=True)
     shares = "; ".join(
         f"{link.cell.link.weight_pct:g} % on {wording.printable(name)}" for name, link in links
     )
     note = "The link behind a percentile has the largest share of the attempts that take so long or longer."
-    names = axes.find_axes(found) or ["label"]
-    for_paper = list(map(tables.percentile_heading, percentiles))
-    return tables.of_figures(
-        found, names, list(figures[0]), figures, [note], for_paper, f"All users: {shares}"
-    )
+    for_paper = list(map(wording.percentile_heading, percentiles))
+    return tables.of_figures(found, axes.naming(found), figures, [note], for_paper, f"All users: {shares}")
 
 
 def tails(found: Sequence[Population], q: float) -> list[str]:

@@ -25,13 +25,11 @@ class Agreement(NamedTuple):
 def agreement(pairs: Sequence[Pair], percentiles: Sequence[float], tolerance_ms: float) -> Agreement:
     """Two figures differ if they are shown to by over `tolerance_ms` and a small share, beyond chance."""
     figures = [(pair, q) for pair in pairs for q in percentiles if not pair.difference(q).caveat]
-    differing = []
+    differing, false_alarm = [], _FALSE_ALARM / max(1, len(figures))
     for pair, q in figures:
-        quick_ms = min(pair.percentile(side, q) for side in (pair.result, pair.baseline))
+        quick_ms = min(pair.percentile(side, q) for side in pair.sides)
         margin_ms, found = max(tolerance_ms, quick_ms * SMALL_PCT / 100), pair.difference(q).ms
-        if max(found.low, -found.high) > margin_ms and _chance(pair, q, margin_ms) < _FALSE_ALARM / len(
-            figures
-        ):
+        if max(found.low, -found.high) > margin_ms and _chance(pair, q, margin_ms) < false_alarm:
             differing.append((pair, q))
     differing.sort(key=lambda each: -abs(each[0].difference(each[1]).ms.value))
     unbounded = sum(math.isinf(pair.difference(q).ms.high - pair.difference(q).ms.low) for pair, q in figures)
@@ -46,7 +44,7 @@ def share_a_seed(runs: Sequence[StoredRun]) -> bool:
 
 def _chance(pair: Pair, q: float, margin_ms: float) -> float:
     """Of so many more attempts lying beyond the quicker side's percentile, even with the margin."""
-    quick, slow = sorted((pair.result, pair.baseline), key=lambda side: pair.percentile(side, q))
+    quick, slow = sorted(pair.sides, key=lambda side: pair.percentile(side, q))
     quick_ms, slow_ms = (pair.percentile(side, q) for side in (quick, slow))
     chances = []
     for time_ms in (quick_ms, (quick_ms + min(slow_ms, 3 * quick_ms) - margin_ms) / 2):

@@ -73,6 +73,11 @@ def find_axes(results: Sequence[Result], first: Sequence[str] = ()) -> list[str]
     return list(dict.fromkeys([*suites, *conditions, *origins]))
 
 
+def naming(results: Sequence[Result]) -> list[str]:
+    """The axes. Where there are none, the suite names a result."""
+    return find_axes(results) or ["label"]
+
+
 def choose_layout(
     results: Sequence[Result], x: str | None = None, panels: Sequence[str] = (), lines: Sequence[str] = ()
 ) -> Layout:

@@ -44,6 +44,11 @@ class Split:
         return sum(self.parts)
 
     @property
+    def amounts_ms(self) -> dict[str, float]:
+        parts = dict(zip(CAUSES, self.parts, strict=True))
+        return parts | {"together": self.sum_ms, "measured": self.measured_ms}
+
+    @property
     def round_trips(self) -> float:
         """In flights there and back, of the suite's own link."""
         rtt_ms = self.pair.result.rtt_ms
@@ -58,7 +63,7 @@ def split(pair: Pair) -> Split | None:
     """None unless both cells are loss-free, recorded, and have a median of their workload's own time."""
     if pair.result.time_column != pair.result.cell.time_column():
         return None
-    ours, theirs = (_model(side, to_first_byte=bool(pair.column)) for side in (pair.result, pair.baseline))
+    ours, theirs = (_model(side, to_first_byte=bool(pair.column)) for side in pair.sides)
     if ours is None or theirs is None or not math.isfinite(measured_ms := pair.difference(50).ms.value):
         return None
     return Split(pair, ours, theirs, measured_ms)

@@ -58,9 +58,13 @@ class Pair:
         return self._known[q]
 
     @property
+    def sides(self) -> tuple[Result, Result]:
+        return self.result, self.baseline
+
+    @property
     def column(self) -> str | None:
         """None for the cells' own time. Only the server's answer shows what a client certificate costs."""
-        return "first_byte_ms" if all(map(_hides_certificate, (self.result, self.baseline))) else None
+        return "first_byte_ms" if all(map(_hides_certificate, self.sides)) else None
 
     @property
     def is_unlike(self) -> bool:
@@ -68,6 +72,9 @@ class Pair:
 
     def percentile(self, side: Result, q: float) -> float:
         return side.percentile(q, self.column).value if side.valid else math.nan
+
+    def rise_ms(self, q: float) -> float:
+        return self.percentile(self.result, q) - self.percentile(self.baseline, q)
 
     def on_step(self, q: float) -> bool:
         return self.result.on_step(q) or self.baseline.on_step(q)
@@ -80,6 +87,9 @@ class Comparison:
     name: str
     columns: tuple[str, ...]
     pairs: list[Pair]
+
+    def naming(self, results: Sequence[Result]) -> list[str]:
+        return list(dict.fromkeys([*self.columns, *axes.find_axes(results)]))
 
 
 def compare(results: Sequence[Result], baseline: Baseline = None) -> Comparison | None:
@@ -132,12 +142,13 @@ def of_settings(results: Sequence[Result]) -> list[Comparison]:
     return [each for each in found if each and each.pairs]
 
 
-def of_setting(results: Sequence[Result]) -> Comparison | None:
-    return next(iter(of_settings(results)), None)
+def is_of_a_link(baseline: Baseline) -> bool:
+    """No population has such a baseline."""
+    return not isinstance(baseline, str) and axes.names_a_link(baseline)
 
 
 def comparison_frame(comparison: Comparison, percentiles: Sequence[float]) -> pd.DataFrame:
-    names = identifying_columns([side for pair in comparison.pairs for side in (pair.result, pair.baseline)])
+    names = identifying_columns([side for pair in comparison.pairs for side in pair.sides])
     rows = []
     for pair, q in itertools.product(comparison.pairs, percentiles):
         found = pair.difference(q)

@@ -43,10 +43,8 @@ def effects(
     """The largest first. If there are populations in `everyone`, choices are judged by these."""
     found = list(_effects(results, baseline, percentiles))
     if everyone:
-        for_all = None if not isinstance(baseline, str) and axes.names_a_link(baseline) else baseline
-        found = [each for each in found if not each.is_choice] + list(
-            _effects(everyone, for_all, percentiles)
-        )
+        found = [each for each in found if not each.is_choice]
+        found += _effects(everyone, None if comparison.is_of_a_link(baseline) else baseline, percentiles)
     # Such as published percentiles, which have no intervals.
     found = [each for each in found if not each.difference.caveat]
     return sorted(found, key=lambda each: (each.size != "matters", -_at_least_ms(each.difference)))
@@ -55,12 +53,12 @@ def effects(
 def best_remedy(results: Sequence[Result], slow: Result, q: float, along: Sequence[str]) -> Effect | None:
     """The one change, along any of these axes, that is shown to make `slow` the quickest."""
     pairs = [(axis, Pair(other, slow)) for axis in along for other in neighbours(results, slow, axis)]
-    quicker = [(axis, pair) for axis, pair in pairs if _gap_ms(pair, q) > 0 > _rise_ms(pair, q)]
+    quicker = [(axis, pair) for axis, pair in pairs if _gap_ms(pair, q) > 0 > pair.rise_ms(q)]
     if not quicker:
         return None
-    most_ms = min(_rise_ms(pair, q) for _, pair in quicker)
+    most_ms = min(pair.rise_ms(q) for _, pair in quicker)
     # A window of 40 is no better advice than one of 20 that saves as much.
-    axis, pair = next(each for each in quicker if _rise_ms(each[1], q) <= most_ms + SMALL_MS)
+    axis, pair = next(each for each in quicker if each[1].rise_ms(q) <= most_ms + SMALL_MS)
     return Effect(axis, pair, q, "matters") if _matters(pair.difference(q)) else None
 
 
@@ -119,13 +117,9 @@ def _largest(axis: str, pairs: Sequence[Pair], percentiles: Sequence[float]) -> 
 
 def _gap_ms(pair: Pair, q: float) -> float:
     """Between the intervals of the two sides. It is negative if they overlap."""
-    ours, theirs = (side.percentile(q, pair.column) for side in (pair.result, pair.baseline))
+    ours, theirs = (side.percentile(q, pair.column) for side in pair.sides)
     gaps = [gap for gap in (ours.low - theirs.high, theirs.low - ours.high) if not math.isnan(gap)]
     return max([-_LONGEST_MS, *([] if pair.is_unlike else gaps)])
-
-
-def _rise_ms(pair: Pair, q: float) -> float:
-    return pair.percentile(pair.result, q) - pair.percentile(pair.baseline, q)
 
 
 def _at_least_ms(found: Difference) -> float:

@@ -34,7 +34,7 @@ def rule(pair: Pair, q: float, limit: Limit) -> Ruling:
     reach = found.value - found.low if found.value > limit.amount else found.high - found.value
     distance = abs(found.value - limit.amount)
     growth = (reach / distance) ** 2 if distance and math.isfinite(reach) and math.isfinite(distance) else 0
-    have = min(side.distribution(pair.column).effective(q) for side in (pair.result, pair.baseline))
+    have = min(side.distribution(pair.column).effective(q) for side in pair.sides)
     samples = math.ceil(max(2 * fewest_to_bound(q), have * max(2, growth)))
     step = 10 ** (len(str(samples)) - 2)
     return Ruling("inconclusive", found, math.ceil(samples / step) * step)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pqtestbed.analysis import wording
-from pqtestbed.analysis.stats.axes import SUITE_COLUMNS, grouped, number_in, values_of
+from pqtestbed.analysis.stats.axes import LINK_COLUMNS, SUITE_COLUMNS, grouped, number_in, values_of
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.model import Cell, ColumnValue, End, Suite
 from pqtestbed.model.cell import COLUMNS, SCHEME_COLUMNS
@@ -64,12 +64,8 @@ def _overrides(results: Sequence[Result]) -> str:
     is_lopsided = first["loss_up_pct"] != first["loss_down_pct"]
     unsaid = ["loss_pct"] if is_lopsided else ["loss_up_pct", "loss_down_pct"]
     found = []
-    for name, (key, path) in COLUMNS.items():
-        if (
-            (name == "loss_pct" or path[:1] == ("link",))
-            and not key.is_label
-            and name not in (*unsaid, "profile")
-        ):
+    for name, (key, _) in COLUMNS.items():
+        if name in LINK_COLUMNS and not key.is_label and name not in (*unsaid, "profile"):
             text = keys.get(key.name) or (key.both and keys.get(key.both.name))
             usual = number_in(name, text) if text else defaults[name]
             if values_of(results, name) == [first[name]] != [usual]:

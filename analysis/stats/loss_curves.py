@@ -48,6 +48,13 @@ def loss_axis(results: Sequence[Result]) -> str | None:
     return next((name for name in axes.find_axes(results) if name in axes.LOSS_COLUMNS), None)
 
 
+def suite_and_conditions(results: Sequence[Result]) -> tuple[list[str], list[str]]:
+    """The axes that name a curve over loss."""
+    every = [name for name in axes.find_axes(results) if name not in axes.LOSS_COLUMNS]
+    suite = [name for name in every if name in axes.SUITE_COLUMNS]
+    return suite, [name for name in every if name not in suite]
+
+
 def points_along(x: Sequence[float], *lines: Sequence[Result]) -> list[Point]:
     """The lines' own, at the rising `x`, and others in between wherever every line is pooled."""
     points = []
@@ -95,7 +102,7 @@ class _Curves:
             return None
         before, after = changes[-1]
         pair = self._pairs[after]
-        sides = (pair.result, pair.baseline) if shown[before] > 0 else (pair.baseline, pair.result)
+        sides = pair.sides if shown[before] > 0 else pair.sides[::-1]
         return Crossover(*sides, q, before, after, self._crossing(q, before, after, shown[after]))
 
     def _crossing(self, q: float, before: float, after: float, last_order: int) -> float:
@@ -117,10 +124,10 @@ class _Curves:
 
 
 def _order(pair: Pair, q: float) -> int:
-    return 1 if pair.percentile(pair.result, q) > pair.percentile(pair.baseline, q) else -1
+    return 1 if pair.rise_ms(q) > 0 else -1
 
 
 def _shown_order(pair: Pair, q: float) -> int:
     # Many loss rates are tried, so each is held to the stricter test that its two intervals are disjoint.
-    ours, theirs = (side.percentile(q, pair.column) for side in (pair.result, pair.baseline))
+    ours, theirs = (side.percentile(q, pair.column) for side in pair.sides)
     return (ours.low > theirs.high) - (ours.high < theirs.low)

@@ -12,7 +12,7 @@ from pqtestbed.analysis.stats.intervals import Distribution
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.mixture import Mixture
 from pqtestbed.analysis.stats.results import Result, timed
-from pqtestbed.analysis.stats.summary import estimate_columns, identifying_columns, percentiles_of
+from pqtestbed.analysis.stats.summary import identifying_columns, percentile_columns, percentiles_of
 from pqtestbed.errors import InputError
 from pqtestbed.model import Cell, Link, content_id, group_by
 
@@ -69,21 +69,15 @@ def population_frame(results: Sequence[Result], also: Iterable[float] = ()) -> p
     """`results` are the links' own, or their populations."""
     if not (found := [each for each in results if isinstance(each, Population)] or populations(results)):
         raise InputError(NO_POPULATION)
-    names = [name for name in identifying_columns(found) if name not in (*axes.LINK_COLUMNS, "cell")]
+    names = [name for name in identifying_columns(found) if name not in (*axes.LINK_COLUMNS, "cell", "suite")]
     rows, percentiles = [], percentiles_of(results, also)
     for each in found:
-        row = {"suite": each.cell.suite.label} | {
-            name: each.columns[name] for name in names if name != "suite"
-        }
+        row = {"suite": each.cell.suite.label} | {name: each.columns[name] for name in names}
         row |= {"n": each.attempts, "failed": each.failed, "valid": each.valid}
         row["failed_pct"] = each.failed_pct if each.valid else None
-        for q in percentiles:
-            row |= estimate_columns(f"p{q:g}", each.percentile(q))
-        for q in percentiles if any("first_byte_ms" in other.mixtures for other in found) else ():
-            has_it = "first_byte_ms" in each.mixtures
-            row |= (
-                estimate_columns(f"first_byte_p{q:g}", each.percentile(q, "first_byte_ms")) if has_it else {}
-            )
+        row |= percentile_columns(each, percentiles)
+        if "first_byte_ms" in each.mixtures:
+            row |= percentile_columns(each, percentiles, "first_byte_ms")
         for q in percentiles:
             link, share_pct = next(iter(each.tail(q)), (None, None))
             row |= {f"tail_link_p{q:g}": link, f"tail_share_p{q:g}_pct": share_pct}

@@ -82,12 +82,8 @@ class StoredRun:
     def _result(self, gathered: Gathered, standing: Standing) -> Result:
         manifest, cell = self.manifest, gathered.cell
         entry = manifest["cells"][gathered.name]
-        columns = cell.columns() | {
-            "cell": gathered.name,
-            "backend": gathered.backend,
-            "run": manifest["name"],
-        }
-        columns["earlier"] = "earlier" in entry
+        columns = cell.columns() | {"cell": gathered.name, "backend": gathered.backend}
+        columns |= {"run": manifest["name"], "earlier": "earlier" in entry}
         recording = manifest["recordings"].get(entry.get("recording", ""))
         return Result(cell, columns, entry, recording, self.statistics, gathered, gathered.count, *standing)
 

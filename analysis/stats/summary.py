@@ -9,7 +9,6 @@ import pandas as pd
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.stats import axes
-from pqtestbed.analysis.stats.intervals import Estimate
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.errors import InputError
 from pqtestbed.model import FIXED_PERCENTILES, ColumnValue, shown_columns
@@ -31,10 +30,9 @@ def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataF
         row = {name: result.columns[name] for name in names}
         row |= {"n": result.attempts, "failed": result.failed, "valid": result.valid}
         row["stalled_pct"] = result.stalled_share().value
-        for q in percentiles:
-            row |= estimate_columns(f"p{q:g}", result.percentile(q))
-        for q in percentiles if first_byte else ():
-            row |= estimate_columns(f"first_byte_p{q:g}", result.percentile(q, "first_byte_ms"))
+        row |= percentile_columns(result, percentiles)
+        if first_byte:
+            row |= percentile_columns(result, percentiles, "first_byte_ms")
         row |= {name: result.gathered.median_count(name) if result.has_figures else None for name in COUNTS}
         if target:
             row["rtt_seen_ms"] = result.rtt_ms if result.cell.rtt_column else None
@@ -87,11 +85,14 @@ def identifying_columns(results: Sequence[Result]) -> list[str]:
     return ["run", *names] if len(axes.values_of(results, "run")) > 1 else names
 
 
-def estimate_columns(prefix: str, estimate: Estimate) -> dict[str, ColumnValue]:
+def percentile_columns(
+    result: Result, percentiles: Iterable[float], column: str | None = None
+) -> dict[str, ColumnValue]:
+    prefix = column.removesuffix("ms") if column else ""
     return {
-        f"{prefix}_ms": estimate.value,
-        f"{prefix}_low_ms": estimate.low,
-        f"{prefix}_high_ms": estimate.high,
+        f"{prefix}p{q:g}{end}_ms": time_ms
+        for q in percentiles
+        for end, time_ms in zip(("", "_low", "_high"), result.percentile(q, column), strict=True)
     }
 
 

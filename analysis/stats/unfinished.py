@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from pqtestbed.pooling.pool import Floats
 
 
 class Unfinished(NamedTuple):
