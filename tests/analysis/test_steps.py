@@ -6,6 +6,9 @@ from support import pqtestbed
 from support.synthetic import recording, store
 
 from pqtestbed import load
+from pqtestbed.analysis import write_outputs
+from pqtestbed.analysis.figures.rendering import Rendered
+from pqtestbed.analysis.report import page as report_page
 from pqtestbed.analysis.stats.labels import labelled
 from pqtestbed.analysis.stats.steps import find_steps
 from pqtestbed.analysis.stats.stored_run import StoredRun
@@ -43,11 +46,20 @@ def stepped(size):
 def test_the_report_finds_the_steps_and_names_them(tmp_path):
     page = report_of(stored(tmp_path, {"sig": ["any", "mldsa44"]}, stepped))
     assert page.count("round trip more") == 2
-    assert "From signature 4,000 B to 8,000 B, with any (modelled): 1 round trip more (+100.0 ms)" in page
-    assert "the server's initial window" in page and "the server's window in round 2" in page
     assert "Modelled, not implemented: any" in page
     names = [text.get_text() for text in load(tmp_path).plot("staircase").axes[0].texts]
     assert "mldsa44" in names
+
+
+def test_the_report_words_each_step(tmp_path, monkeypatch):
+    # Drawing is what takes the time.
+    monkeypatch.setattr(report_page, "render_all", lambda pages: [Rendered({"svg": b""}, 1) for _ in pages])
+    write_outputs(stored(tmp_path, {"sig": ["any", "mldsa44"]}, stepped))
+    page = (tmp_path / "report.html").read_text().replace("&#39;", "'")
+    assert page.count("round trip more") == 2
+    assert "From signature 4,000 B to 8,000 B, with any (modelled): 1 round trip more (+100.0 ms)" in page
+    assert "the server's initial window" in page and "the server's window in round 2" in page
+    assert "plots/staircase.png" in page
 
 
 @pytest.mark.parametrize(
