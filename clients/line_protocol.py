@@ -28,7 +28,6 @@ import fcntl
 import os
 import select
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
@@ -57,15 +56,13 @@ class LineClient(Client):
     ) -> None:
         self._name = os.path.basename(argv[0])  # noqa: PTH119
         self._recorder = recorder
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._child = subprocess.Popen(
-            place.wrap(argv),
+        self._child = process.Helper(
+            argv,
+            place,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._errors,
             env={**environment, **(recorder.environment if recorder else {})},
             pass_fds=inherited,
-            start_new_session=True,
         )
         assert self._child.stdin and self._child.stdout
         self._input, self._output = self._child.stdin.fileno(), self._child.stdout.fileno()
@@ -74,9 +71,6 @@ class LineClient(Client):
             os.set_blocking(pipe, False)
             with contextlib.suppress(PermissionError):
                 fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        process.favour(self._child.pid)
-        if place.cpus:
-            os.sched_setaffinity(self._child.pid, place.cpus)
         self._numbers: dict[Settings, str] = {}
         self._unsent, self._unread = bytearray(), b""
         self._reports: list[Sample | Closed] = []
@@ -85,12 +79,9 @@ class LineClient(Client):
         self._quotes: dict[str, str] = {}
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        try:
+        with self._child:
             if error_type is None:
                 self._check_end()
-        finally:
-            process.stop(self._child)
-            self._errors.close()
 
     def define(self, settings: Settings) -> None:
         if settings in self._numbers:
@@ -185,9 +176,7 @@ class LineClient(Client):
             self._raise_ended()
 
     def _raise_ended(self) -> NoReturn:
-        status = self._child.wait()
-        self._errors.seek(0)
-        said = self._errors.read().decode(errors="replace").strip()
+        said, status = self._child.last_words(), self._child.returncode
         raise HostError(f"{self._name} ended before its work was done, with status {status}. {said}".strip())
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import socket
 import struct
 import subprocess
 import time
@@ -10,10 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pqtestbed.errors import HostError
 from pqtestbed.netns.lanes import Lane
 from pqtestbed.system import process
 
+_NAME = "the program that counts packets"
 _KEEP, _CLAIM, _TOTAL = range(3)
 _MOST_ITEMS = 1024
 _HEAD = struct.Struct("2q")
@@ -64,22 +63,14 @@ class FlowCounter:
         self._requests = 0
         # Draws that it could not count, or counted wrongly, as of its last answer.
         self.missed = 0
-        self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        undo.enter_context(self._channel).setblocking(True)
-        with theirs:
-            theirs.setblocking(True)
-            self._program = subprocess.Popen(
-                [program, str(len(lanes)), *map(str, itertools.chain(*sources))],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=[descriptor for source in sources for descriptor in source.descriptors],
-                env={},
-                text=True,
-                start_new_session=True,
-            )
-        undo.callback(process.stop, self._program)
-        process.favour(self._program.pid)
+        self._program = process.Helper(
+            [program, str(len(lanes)), *map(str, itertools.chain(*sources))],
+            has_channel=True,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[descriptor for source in sources for descriptor in source.descriptors],
+            env={},
+        )
+        self._channel = undo.enter_context(self._program).channel
         # Its first answer shows that its taps are open.
         self._exchange(_KEEP, b"")
 
@@ -111,9 +102,7 @@ class FlowCounter:
 
     def pid(self) -> int:
         """Raises a HostError if its process has ended."""
-        if self._program.poll() is not None:
-            raise self._failure()
-        return self._program.pid
+        return self._program.live_pid(_NAME)
 
     def _keep(self, from_ns: Mapping[str, int]) -> None:
         items = [_ITEM.pack(self._indexes[lane], 0, ns - _KEEP_MARGIN_NS, 0) for lane, ns in from_ns.items()]
@@ -134,9 +123,4 @@ class FlowCounter:
                 # Otherwise this answers a request that was interrupted.
                 if number == self._requests:
                     return reply[_HEAD.size :]
-        raise self._failure()
-
-    def _failure(self) -> HostError:
-        assert self._program.stderr is not None
-        reason = self._program.stderr.read().strip() or f"status {self._program.wait()}"
-        return HostError(f"the program that counts packets ended ({reason}); run again")
+        raise self._program.failure(_NAME)

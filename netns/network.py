@@ -1,9 +1,10 @@
 """A network: two namespaces, and the lanes between them."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from pqtestbed.errors import HostError
 from pqtestbed.model import Backend, Link, Tcp
@@ -17,13 +18,14 @@ from pqtestbed.netns.namespaces.wiring import Wiring
 from pqtestbed.netns.shapers.choice import SHAPERS, choose_backend
 from pqtestbed.store.manifest import Check
 from pqtestbed.system import process
+from pqtestbed.system.scoped import Scoped
 from pqtestbed.toolchain import Toolchain
 
 _NAMESPACES = ("client", "server", "middle")
 _EDGES = ("client edge", "server edge")
 
 
-class Network:
+class Network(Scoped):
     """Exists inside a `with` block, and has one lane for each path.
 
     A connection from the `client` namespace to a lane's `server_address` takes that lane, both ways.
@@ -42,20 +44,13 @@ class Network:
         self._toolchain = toolchain
         self._seed = seed
 
-    def __enter__(self) -> Self:
+    def _open(self, undo: contextlib.ExitStack) -> None:
         choose_backend(self.backend, {lane.link for lane in self.lanes})
-        with contextlib.ExitStack() as undo:
-            try:
-                self._build(undo)
-            except OSError as error:
-                raise HostError(
-                    f"could not build the network: {error.filename or 'system'}: {error.strerror}"
-                ) from error
-            self._undo = undo.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._undo.close()
+        try:
+            self._build(undo)
+        except OSError as error:
+            cause = f"{error.filename or 'system'}: {error.strerror}"
+            raise HostError(f"could not build the network: {cause}") from error
 
     def _build(self, undo: contextlib.ExitStack) -> None:
         shaper = SHAPERS[self.backend]
@@ -91,16 +86,16 @@ class Network:
 
     def check_rates(self, cells: Sequence[rate.Traffic], tolerance_ns: int) -> list[Check]:
         """Measure whether each cell's link moves its bytes in the right time, before there is traffic."""
-        transfer_timers: dict[tuple[Link, Tcp], Callable[[], float]] = {}
+
+        @functools.cache
+        def timer(path: tuple[Link, Tcp]) -> Callable[[], float]:
+            spare = spares.enter_context(self._spare([path]))
+            return spares.enter_context(top_speed.transfer_timer(spare.client, spare.server, spare.lanes[0]))
 
         def top_speeds(links: set[Link]) -> dict[Link, float]:
-            paths = {link: top_speed.free_path(link) for link in links}
-            for path in set(paths.values()) - set(transfer_timers):
-                spare = spares.enter_context(self._spare([path]))
-                transfer_timer = top_speed.transfer_timer(spare.client, spare.server, spare.lanes[0])
-                transfer_timers[path] = spares.enter_context(transfer_timer)
-            speeds = {path: transfer_timers[path]() for path in set(paths.values())}
-            return {link: speeds[path] for link, path in paths.items()}
+            timers = {link: timer(top_speed.free_path(link)) for link in links}
+            speeds = {each: each() for each in set(timers.values())}
+            return {link: speeds[each] for link, each in timers.items()}
 
         with contextlib.ExitStack() as spares:
             checks = rate.check_rates(self.client, self.server, cells, tolerance_ns, top_speeds)

@@ -1,8 +1,8 @@
 """Runs `primitives_timer`."""
 
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from pqtestbed.clients.primitives.timings import Timings
 from pqtestbed.errors import InputError, UnsupportedError
@@ -28,25 +28,13 @@ def check_names(toolchain: Toolchain, names: Sequence[str], providers: Sequence[
 
 def _run(toolchain: Toolchain, option: str, names: Sequence[str], providers: Sequence[str]) -> str:
     modules = [f"--provider={Path(provider).absolute()}" for provider in providers]
-    with subprocess.Popen(
-        [toolchain.program("primitives_timer"), option, *modules, "--", *names],
-        env=toolchain.environment(),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as timer:
-        try:
-            process.favour(timer.pid)
-            output, complaint = timer.communicate()
-        finally:
-            process.stop(timer)
+    argv = [str(toolchain.program("primitives_timer")), option, *modules, "--", *names]
+    with process.Helper(argv, env=toolchain.environment(), stdin=DEVNULL, stdout=PIPE) as timer:
+        output, complaint = timer.communicate()[0], timer.last_words()
     if timer.returncode == _EXIT_BAD_INPUT:
-        raise InputError(complaint.strip())
+        raise InputError(complaint)
     if timer.returncode < 0:
-        raise UnsupportedError(f"{' '.join(names)}: the timer was ended by signal {-timer.returncode}")
+        raise UnsupportedError(f"{' '.join(names)}: the timer {process.how_it_ended(timer.returncode)}")
     if timer.returncode != 0:
-        raise UnsupportedError(complaint.strip())
-    return output
+        raise UnsupportedError(complaint)
+    return str(output, errors="replace")

@@ -11,10 +11,11 @@ import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pqtestbed.errors import HostError
 from pqtestbed.netns.namespaces import holder
+from pqtestbed.system.scoped import Scoped
 
 _BLOCKED = (
     "could not create network namespaces ({reason}). That takes root, or user namespaces, which this "
@@ -22,7 +23,7 @@ _BLOCKED = (
 )
 
 
-class Namespaces:
+class Namespaces(Scoped):
     """One holder and its namespaces. `enter_program` is pqtestbed-enter, which only `wrap` needs."""
 
     def __init__(self, names: Sequence[str], enter_program: Path | None = None) -> None:
@@ -34,33 +35,27 @@ class Namespaces:
         self._lock = threading.Lock()
         self._requests = 0
 
-    def __enter__(self) -> Self:
-        with contextlib.ExitStack() as undo:
-            self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-            undo.enter_context(self._channel)
-            with theirs:
-                arguments = (theirs.fileno(), os.getpid(), len(self._names))
-                self._holder = subprocess.Popen(
-                    [sys.executable, "-I", "-S", holder.__file__, *map(str, arguments)],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    process_group=0,
-                )
-            undo.callback(self._release)
-            try:
-                greeting, self._descriptors = self._receive(0)
-            except OSError as error:
-                raise HostError(_BLOCKED.format(reason=_reason(error))) from None
-            self.rootless = greeting["rootless"]
-            for index, name in enumerate(self._names):
-                entry_path = f"/proc/{self._holder.pid}/fd/{greeting['entries'][index]}"
-                self._members[name] = NetNamespace(self, name, index, self._descriptors[index], entry_path)
-            self._undo = undo.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._undo.close()
+    def _open(self, undo: contextlib.ExitStack) -> None:
+        self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        undo.enter_context(self._channel)
+        with theirs:
+            arguments = (theirs.fileno(), os.getpid(), len(self._names))
+            self._holder = subprocess.Popen(
+                [sys.executable, "-I", "-S", holder.__file__, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+            )
+        undo.callback(self._release)
+        try:
+            greeting, self._descriptors = self._receive(0)
+        except OSError as error:
+            raise HostError(_BLOCKED.format(reason=_reason(error))) from None
+        self.rootless = greeting["rootless"]
+        for index, name in enumerate(self._names):
+            entry_path = f"/proc/{self._holder.pid}/fd/{greeting['entries'][index]}"
+            self._members[name] = NetNamespace(self, name, index, self._descriptors[index], entry_path)
 
     def __getitem__(self, name: str) -> "NetNamespace":
         return self._members[name]

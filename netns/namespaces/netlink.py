@@ -9,7 +9,7 @@ import os
 import socket
 import struct
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 from pyroute2.netlink import (
     NLM_F_ACK,
@@ -23,6 +23,7 @@ from pyroute2.netlink import (
 
 from pqtestbed.errors import HostError
 from pqtestbed.netns.namespaces.handles import NetNamespace
+from pqtestbed.system.scoped import Scoped
 
 _HEADER = struct.Struct("IHHII")
 _SOL_NETLINK = 270
@@ -44,9 +45,7 @@ class Refused(HostError):
 
 def message(kind: type, *attributes: tuple[str, Any], **fields: int) -> Any:
     made = kind()
-    for name, value in fields.items():
-        made[name] = value
-    made["attrs"] = [list(attribute) for attribute in attributes]
+    made.update(nested(*attributes, **fields))
     return made
 
 
@@ -54,21 +53,17 @@ def nested(*attributes: tuple[str, Any], **fields: int) -> dict[str, Any]:
     return {**fields, "attrs": [list(attribute) for attribute in attributes]}
 
 
-class Netlink:
+class Netlink(Scoped):
     def __init__(self, namespace: NetNamespace) -> None:
         self.namespace = namespace
         self._sequence = 0
-        self._socket = namespace.open_socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
-        self._socket.setblocking(True)
+
+    def _open(self, undo: contextlib.ExitStack) -> None:
+        self._socket = self.namespace.open_socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+        undo.enter_context(self._socket).setblocking(True)
         for option in (_NETLINK_CAP_ACK, _NETLINK_EXT_ACK):
             with contextlib.suppress(OSError):
                 self._socket.setsockopt(_SOL_NETLINK, option, 1)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._socket.close()
 
     def create(self, kind: int, request: Any, *, doing: str) -> None:
         self._exchange(kind, NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL, request, doing)

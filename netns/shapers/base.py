@@ -22,7 +22,6 @@ class Shaper(abc.ABC):
     # Whether those sources see a duplicate that is lost.
     sees_lost_copies = True
 
-    @abc.abstractmethod
     def __init__(
         self,
         toolchain: Toolchain,
@@ -31,6 +30,11 @@ class Shaper(abc.ABC):
         seed: int,
         undo: contextlib.ExitStack,
     ) -> None:
+        self.toolchain, self.wiring, self.lanes, self.seed = toolchain, wiring, lanes, seed
+        self._build(undo)
+
+    @abc.abstractmethod
+    def _build(self, undo: contextlib.ExitStack) -> None:
         """Build the lanes. Whatever must be taken down with the network goes on `undo`."""
 
     @staticmethod

@@ -16,7 +16,7 @@ import errno
 import functools
 import os
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from pqtestbed.netns.lanes import Direction, DirectionCounters, Lane, LaneCounte
 from pqtestbed.netns.namespaces.handles import Namespaces
 from pqtestbed.netns.namespaces.netlink import Netlink, Refused
 from pqtestbed.netns.namespaces.offloads import read_offloads, segment_on_sending
-from pqtestbed.netns.namespaces.wiring import LOOPBACK, Interface, Wiring, route, route_lane, transmitted
+from pqtestbed.netns.namespaces.wiring import LOOPBACK, Interface, route, route_lane, transmitted
 from pqtestbed.netns.shapers.base import Shaper
 from pqtestbed.netns.shapers.qdisc import (
     UNLIMITED,
@@ -36,7 +36,6 @@ from pqtestbed.netns.shapers.qdisc import (
     read_backlogs,
     read_netems,
 )
-from pqtestbed.toolchain import Toolchain
 
 # netem keeps jittered packets in order only when it has a rate. At this one a packet takes 1 ns.
 _NO_REAL_RATE_BPS = 12 * 10**12
@@ -62,21 +61,12 @@ class NetemShaper(Shaper):
     packets_in_flight = os.cpu_count() or 1
     sees_lost_copies = False
 
-    def __init__(
-        self,
-        toolchain: Toolchain,
-        wiring: Wiring,
-        lanes: Sequence[Lane],
-        seed: int,
-        undo: contextlib.ExitStack,
-    ) -> None:
-        self._wiring = wiring
-        self._lanes = lanes
+    def _build(self, undo: contextlib.ExitStack) -> None:
         self._shared_pairs: dict[tuple[str, int], _OuterPairs] = {}
-        self._paths = [self._build(lane, seed) for lane in lanes]
+        self._paths = [self._build_lane(lane) for lane in self.lanes]
         self._taps = [
             undo.enter_context(edge.namespace.open_socket(socket.AF_PACKET, socket.SOCK_DGRAM))
-            for edge in wiring.edges
+            for edge in self.wiring.edges
         ]
 
     @staticmethod
@@ -87,8 +77,8 @@ class NetemShaper(Shaper):
                     return reason
         return None if has_netem() else "this kernel has no netem (sch_netem)"
 
-    def _build(self, lane: Lane, seed: int) -> tuple[_Path, _Path]:
-        wiring, link = self._wiring, lane.link
+    def _build_lane(self, lane: Lane) -> tuple[_Path, _Path]:
+        wiring, link = self.wiring, lane.link
         (client, to_client), (server, to_server) = self._outer_pairs(link)
         (up_loss, down_delay), (down_loss, up_delay) = (
             wiring.join(edge, wiring.middle, mtu=link.mtu, aggregates=link.loss_unit == "aggregate")
@@ -97,14 +87,14 @@ class NetemShaper(Shaper):
         paths = _Path(client, up_loss, up_delay, to_server), _Path(server, down_loss, down_delay, to_client)
         destinations = lane.server_address, lane.client_address
         for path, direction, destination in zip(paths, directions(link), destinations, strict=True):
-            _shape(path, link, direction, lane.seed(seed, direction.way))
+            _shape(path, link, direction, lane.seed(self.seed, direction.way))
             for interface in (path.loss, path.delay, path.last):
                 route(interface, destination)
         route_lane(lane, client, server)
         return paths
 
     def _outer_pairs(self, link: Link) -> _OuterPairs:
-        wiring, kind = self._wiring, (link.loss_unit, link.mtu)
+        wiring, kind = self.wiring, (link.loss_unit, link.mtu)
         is_shared = not any(_paces_apart(link, direction) for direction in directions(link))
         if is_shared and kind in self._shared_pairs:
             return self._shared_pairs[kind]
@@ -124,7 +114,7 @@ class NetemShaper(Shaper):
         return [DrawSource("tap", tap.fileno(), is_down) for is_down, tap in enumerate(self._taps)]
 
     def counters(self) -> dict[int, LaneCounters]:
-        edges, middle = self._wiring.edges, self._wiring.middle
+        edges, middle = self.wiring.edges, self.wiring.middle
         # No two interfaces of a network share an index or a name.
         sent = {name: each[0] for edge in edges for name, each in transmitted(edge).items()}
         qdiscs = {at: each for netlink in (*edges, middle) for at, each in read_backlogs(netlink).items()}
@@ -140,10 +130,10 @@ class NetemShaper(Shaper):
 
     def settings(self) -> dict[str, Any]:
         """Lanes of one Link are built alike, so the first of each speaks for them."""
-        netlinks = *self._wiring.edges, self._wiring.middle
+        netlinks = *self.wiring.edges, self.wiring.middle
         netems = {index: each for netlink in netlinks for index, each in read_netems(netlink).items()}
-        firsts = sorted({lane.link: lane.index for lane in reversed(self._lanes)}.values())
-        units = {self._lanes[index].link.loss_unit: self._paths[index][0].sender for index in firsts}
+        firsts = sorted({lane.link: lane.index for lane in reversed(self.lanes)}.values())
+        units = {self.lanes[index].link.loss_unit: self._paths[index][0].sender for index in firsts}
 
         def stages(path: _Path) -> list[dict[str, float]]:
             found = (
@@ -192,9 +182,8 @@ def _shape(path: _Path, link: Link, direction: Direction, seed: int) -> None:
         rate_bps=_NO_REAL_RATE_BPS if link.jitter_ns else 0,
     )
     if _paces_apart(link, direction):
-        add_netem(
-            path.last, Netem(rate_bps=direction.rate_bps or 0, limit=direction.limit or UNLIMITED), seed
-        )
+        pacing = Netem(rate_bps=direction.rate_bps or 0, limit=direction.limit or UNLIMITED)
+        add_netem(path.last, pacing, seed)
     else:
         netem = replace(netem, rate_bps=direction.rate_bps or netem.rate_bps)
     # With the same seed, its draws would repeat those of the loss.

@@ -13,7 +13,6 @@ from pqtestbed.netns.namespaces.wiring import Interface
 
 # netem's limit also counts the packets that it is delaying.
 UNLIMITED = 2**31 - 1
-# netem's jitter is a signed 32-bit count of nanoseconds, and it draws from twice that range.
 
 _CERTAIN = 2**32 - 1
 _HANDLE = 0x10000
@@ -120,16 +119,13 @@ def read_backlogs(netlink: Netlink) -> dict[int, Backlog]:
 
 def read_netems(netlink: Netlink) -> dict[int, Netem]:
     """By interface index."""
-    return {index: _netem(qdisc.get_attr("TCA_OPTIONS")) for index, qdisc in _dump(netlink).items()}
+    qdiscs = (decode(_NetemMessage, reply) for reply in _replies(netlink))
+    ours = (qdisc for qdisc in qdiscs if qdisc["handle"] == _HANDLE)
+    return {qdisc["index"]: _netem(qdisc.get_attr("TCA_OPTIONS")) for qdisc in ours}
 
 
 def _replies(netlink: Netlink) -> list[bytes]:
     return netlink.dump(RTM_GETQDISC, message(tcmsg), doing="list qdiscs")
-
-
-def _dump(netlink: Netlink) -> dict[int, Any]:
-    qdiscs = (decode(_NetemMessage, reply) for reply in _replies(netlink))
-    return {qdisc["index"]: qdisc for qdisc in qdiscs if qdisc["handle"] == _HANDLE}
 
 
 def _netem(options: Any) -> Netem:

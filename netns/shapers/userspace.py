@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from pqtestbed.errors import HostError
+from pqtestbed.model import group_by
 from pqtestbed.model.headers import ETHERNET_BYTES
 from pqtestbed.netns.flows import DrawSource
 from pqtestbed.netns.lanes import Direction, DirectionCounters, Lane, LaneCounters, directions
@@ -25,7 +26,6 @@ from pqtestbed.netns.namespaces.offloads import read_offloads, segment_on_sendin
 from pqtestbed.netns.namespaces.wiring import Wiring, route_lane
 from pqtestbed.netns.shapers.base import Shaper
 from pqtestbed.system import process
-from pqtestbed.toolchain import Toolchain
 
 _CORES_PER_WIRE = 4
 _MOST_WIRES = 8
@@ -40,20 +40,11 @@ _COUNTS = ("lost", "accepted", "overflowed", "delivered", "spaced", "spaced_lost
 class UserspaceShaper(Shaper):
     needs_forwarding = False
 
-    def __init__(
-        self,
-        toolchain: Toolchain,
-        wiring: Wiring,
-        lanes: Sequence[Lane],
-        seed: int,
-        undo: contextlib.ExitStack,
-    ) -> None:
-        program = toolchain.program("pqtestbed-link")
+    def _build(self, undo: contextlib.ExitStack) -> None:
         shares = min(max(len(os.sched_getaffinity(0)) // _CORES_PER_WIRE, 1), _MOST_WIRES)
-        groups: dict[tuple[str, int], list[Lane]] = {}
-        for lane in lanes:
-            groups.setdefault((lane.link.loss_unit, lane.index % shares), []).append(lane)
-        self._wires = [_Wire(program, wiring, group, seed, undo) for group in groups.values()]
+        groups = group_by(self.lanes, lambda lane: (lane.link.loss_unit, lane.index % shares))
+        program = self.toolchain.program("pqtestbed-link")
+        self._wires = [_Wire(program, self.wiring, group, self.seed, undo) for group in groups.values()]
 
     def counters(self) -> dict[int, LaneCounters]:
         return {index: counters for wire in self._wires for index, counters in wire.counters().items()}
@@ -70,10 +61,7 @@ class UserspaceShaper(Shaper):
         return {"offloads": offloads, "link_programs": len(self._wires)}
 
     def pids(self) -> list[int]:
-        for wire in self._wires:
-            if wire.program.poll() is not None:
-                raise wire.failure()
-        return [wire.program.pid for wire in self._wires]
+        return [wire.program.live_pid("the link program") for wire in self._wires]
 
 
 class _Wire:
@@ -111,18 +99,15 @@ class _Wire:
             route_lane(lane, *(by_mtu[lane.link.mtu] for by_mtu in interfaces))
         self.interface = interfaces[0][mtus[-1]]
 
-        self.program = subprocess.Popen(
+        self.program = process.Helper(
             middle.namespace.wrap([program]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
             pass_fds=[value for name, value in head.items() if name.endswith("_fd")],
             env={},
             text=True,
-            start_new_session=True,
         )
-        undo.callback(process.stop, self.program)
-        process.favour(self.program.pid)
+        undo.enter_context(self.program)
         rows = (_settings(lane, direction, seed) for lane in lanes for direction in directions(lane.link))
         self._layout = self._start([head, *rows])
         self._shared = undo.enter_context(mmap.mmap(counters, 0))
@@ -136,17 +121,12 @@ class _Wire:
             self.program.stdin.flush()
         answer, *fields = self.program.stdout.readline().strip().split("\t")
         if answer != "ready":
-            raise HostError(f"could not start the link program: {answer or 'it ended'}")
+            raise HostError(f"could not start the link program: {self.program.last_words() or 'it ended'}")
         return {name: int(value) for name, value in (field.split("=") for field in fields)}
 
     def draw_source(self) -> DrawSource:
         assert self.program.stdin is not None
         return DrawSource("link", self._draws, self.program.stdin.fileno())
-
-    def failure(self) -> HostError:
-        assert self.program.stdout is not None
-        reason = self.program.stdout.read().strip() or f"status {self.program.returncode}"
-        return HostError(f"the link program ended ({reason}); run again")
 
     def counters(self) -> dict[int, LaneCounters]:
         words, halves = array.array("Q", self._shared[:]), []

@@ -86,8 +86,7 @@ def test_mutual_tls_refuses_a_missing_or_foreign_certificate(serve, connect, iss
     assert "NewSessionTicket" not in anonymous.received
     foreign = connect(site, *as_client(issue(replace(MUTUAL, client_chain=("mldsa44",)))))
     assert "400 The SSL certificate error" in foreign.text
-    assert "peer did not return a certificate" in nginx.errors(site.port)[0]
-    assert nginx.errors(site.port + 1) == []
+    assert "peer did not return a certificate" in nginx.errors()[0]
 
 
 @pytest.mark.parametrize("size", [1, 1000, 25_000_000])

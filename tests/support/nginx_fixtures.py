@@ -47,12 +47,12 @@ def issue(toolchain, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def openssl(toolchain, tmp_path_factory):
-    conf = certificates.write_openssl_conf(toolchain, tmp_path_factory.mktemp("client") / "openssl.cnf")
+    environment = certificates.openssl_environment(toolchain, tmp_path_factory.mktemp("client"))
 
     def run(*arguments, stdin=""):
         done = subprocess.run(
             [toolchain.openssl, *map(str, arguments)],
-            env={**toolchain.environment(), "OPENSSL_CONF": str(conf)},
+            env=environment,
             input=stdin,
             capture_output=True,
             text=True,

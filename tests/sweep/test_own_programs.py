@@ -15,6 +15,7 @@ from pqtestbed import InputError, load
 from pqtestbed.analysis.report import findings
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.config import load_experiment
+from pqtestbed.config.listing import describe_commands
 
 pytestmark = pytest.mark.namespaces
 
@@ -222,6 +223,12 @@ def test_a_dry_run_shows_commands_and_runs_none(tmp_path):
     done = sweep_of(tmp_path, server={"command": "touch ran\nsleep 1"}).run("--dry-run")
     assert 'server_command="touch ran\\nsleep 1"' in done.stdout and not (tmp_path / "ran").exists()
     assert f"server.command, run by sh in {tmp_path}:\n    touch ran\n    sleep 1" in done.stderr
+
+
+@pytest.mark.parametrize(("text", "shell"), [("a || b", "sh"), ("a | b", "bash")])
+def test_a_dry_run_names_the_shell_that_will_run_a_command(text, shell):
+    (line,) = describe_commands(load_experiment({"server": {"command": text}}).cells)
+    assert line.startswith(f"server.command, run by {shell} in ")
 
 
 def test_a_cell_changes_with_a_file_that_its_command_reads_and_not_with_its_log(tmp_path, monkeypatch):

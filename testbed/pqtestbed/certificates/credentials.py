@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pqtestbed.algorithms import openssl_names
 from pqtestbed.certificates import der, leaf_extensions, merkle, site_chain, twin
-from pqtestbed.certificates.issuer import NO_SCTS, Identity, Issuer, Scts
+from pqtestbed.certificates.issuer import NO_SCTS, Identity, Issuer, Scts, pem_of
 from pqtestbed.certificates.openssl import Openssl
 from pqtestbed.errors import InputError, UnsupportedError
 from pqtestbed.model import Suite
@@ -96,12 +96,12 @@ def _issued(openssl: Openssl, directory: Path, suite: Suite) -> Credentials:
     found = Credentials(leaf.root.certificate, leaf.chain, leaf.key)
     if suite.intermediates == "suppressed":
         # OpenSSL trusts only a root among these, so it still verifies the intermediates.
-        found = _written(directory, _pem([leaf.root, *leaf.lineage[1:-1]]), _pem([leaf]), leaf.key)
+        found = _written(directory, pem_of([leaf.root, *leaf.lineage[1:-1]]), pem_of([leaf]), leaf.key)
     elif site and site.extras:
         # A repeat of the leaf must not double the padding.
         unpadded = issuer.leaf(suite.chain[-1], authority, scts)
-        sent = leaf.chain.read_text() + _pem(twin.extras(site, issuer, unpadded))
-        found = _written(directory, _pem([leaf.root]), sent, leaf.key)
+        sent = leaf.chain.read_text() + pem_of(twin.extras(site, issuer, unpadded))
+        found = _written(directory, pem_of([leaf.root]), sent, leaf.key)
     _check_message_size(_message_bytes(found.chain))
     return found
 
@@ -113,10 +113,6 @@ def _merkle(issuer: Issuer, directory: Path, suite: Suite) -> Credentials:
     cosigners = [issuer.signer(suite.chain[0], number) for number in range(suite.mtc_cosignatures)]
     issued = merkle.issue(issuer, leaf, suite.mtc_hashes, cosigners, suite.padding_bytes)
     return _written(directory, issued.trust, issued.certificate, leaf.key)
-
-
-def _pem(identities: Sequence[Identity]) -> str:
-    return "".join(each.certificate.read_text() for each in identities)
 
 
 def _written(directory: Path, ca: str, chain: str, key: Path) -> Credentials:

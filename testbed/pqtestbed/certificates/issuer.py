@@ -83,6 +83,10 @@ class Identity:
         return der.read_certificates(self.certificate)[0]
 
 
+def pem_of(identities: Sequence[Identity]) -> str:
+    return "".join(each.certificate.read_text() for each in identities)
+
+
 class Issuer:
     """Makes the chains of one side. Clients get roots of their own.
 
@@ -107,18 +111,13 @@ class Issuer:
         """The last of a chain of authorities, root first."""
         identity = None
         for depth, algorithm in enumerate(chain):
-            identity = self._identity(algorithm, identity, "ca")
-            if not identity.folder.exists():
-                self._issue(identity, depth)
+            identity = self._issue(self._identity(algorithm, identity, "ca"), depth)
         assert identity is not None
         return identity
 
     def signer(self, algorithm: str, number: int = 0) -> Identity:
         """A key apart from any chain, as a log's or a cosigner's is."""
-        identity = self._identity(algorithm, None, "signer", number)
-        if not identity.folder.exists():
-            self._issue(identity, 0)
-        return identity
+        return self._issue(self._identity(algorithm, None, "signer", number), 0)
 
     def copy(
         self, blueprint: Blueprint, algorithm: str, issuer: Identity | None, key_of: Identity | None = None
@@ -126,9 +125,7 @@ class Issuer:
         """A certificate beside the chain. Without `issuer` it signs itself."""
         options = repr(blueprint), key_of.folder.name if key_of else ""
         identity = self._identity(algorithm, issuer, "copy", *options)
-        if not identity.folder.exists():
-            self._issue(identity, 0, blueprint=blueprint, key_of=key_of)
-        return identity
+        return self._issue(identity, 0, blueprint=blueprint, key_of=key_of)
 
     def sign(self, signer: Identity, message: bytes) -> bytes:
         with tempfile.TemporaryDirectory(dir=self._directory, prefix="draft-") as scratch:
@@ -168,8 +165,11 @@ class Issuer:
         extensions: Sequence[leaf_extensions.RawExtension] = (),
         blueprint: Blueprint | None = None,
         key_of: Identity | None = None,
-    ) -> None:
+    ) -> Identity:
+        if identity.folder.exists():
+            return identity
         is_server = depth == _LEAF and self._role == "server"
+        names = [f"DNS:{SERVER_NAME}", f"IP:{FIRST_SERVER_ADDRESS}"] if is_server else []
         if self._blueprints and not blueprint:
             blueprint = self._blueprints[depth]
         with _all_or_nothing(identity.folder) as folder:
@@ -184,9 +184,7 @@ class Issuer:
                     "certificate.cnf.j2",
                     is_authority=depth != _LEAF,
                     is_root=draft.issuer is None,
-                    alternative_names=[f"DNS:{SERVER_NAME}", f"IP:{FIRST_SERVER_ADDRESS}"]
-                    if is_server
-                    else [],
+                    alternative_names=names,
                     copied=blueprint and [each.oid for each in blueprint.extensions],
                     extensions=[*(blueprint.extensions if blueprint else ()), *extensions],
                 )
@@ -195,7 +193,8 @@ class Issuer:
             source = _imitating(draft, blueprint) if blueprint else ["-new", "-subj", self._subject(depth)]
             self._sign(draft, [*source, "-set_serial", str(serial << 8 * more_serial_bytes)])
             sent = draft.lineage if depth == _LEAF and not draft.issuer else draft.lineage[:-1]
-            draft.chain.write_text("".join(each.certificate.read_text() for each in sent))
+            draft.chain.write_text(pem_of(sent))
+        return identity
 
     def _make_key(self, draft: Identity) -> None:
         self._openssl.run(

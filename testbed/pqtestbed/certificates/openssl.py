@@ -1,26 +1,26 @@
 """The toolchain's OpenSSL, with our provider and the user's."""
 
 import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from pqtestbed import server_config
 from pqtestbed.errors import HostError, UnsupportedError
+from pqtestbed.system import process
 from pqtestbed.toolchain import Toolchain
 
 
-def write_openssl_conf(
-    toolchain: Toolchain, path: Path, providers: Sequence[str] = (), *, builtin: bool = False
-) -> Path:
-    """Write a file for OPENSSL_CONF. `builtin` is for our own programs, which link our provider."""
+def openssl_environment(
+    toolchain: Toolchain, directory: Path, providers: Sequence[str] = (), *, builtin: bool = False
+) -> dict[str, str]:
+    """With a configuration in `directory`. `builtin` is for our own programs, which link our provider."""
     text = server_config.render(
         "openssl.cnf.j2",
         module=None if builtin else toolchain.provider,
         providers=[Path(provider).absolute() for provider in providers],
     )
-    path.write_bytes(os.fsencode(text))
-    return path
+    (path := directory.absolute() / "openssl.cnf").write_bytes(os.fsencode(text))
+    return toolchain.environment() | {"OPENSSL_CONF": str(path)}
 
 
 def explain_errors(stderr: str) -> str:
@@ -43,8 +43,7 @@ class Openssl:
         self._toolchain = toolchain
         self._providers = providers
         self._checked = False
-        conf = write_openssl_conf(toolchain, directory.absolute() / "openssl.cnf", providers)
-        self.environment = {**toolchain.environment(), "OPENSSL_CONF": str(conf)}
+        self.environment = openssl_environment(toolchain, directory, providers)
 
     def run(self, *arguments: str | Path, doing: str) -> None:
         """Once the providers are known to load, a failure is the suite's fault."""
@@ -66,12 +65,5 @@ class Openssl:
                 raise HostError(f"OpenSSL could not load the provider {module}: {reason}")
         self._checked = True
 
-    def _try(self, *arguments: str | Path) -> "subprocess.CompletedProcess[str]":
-        return subprocess.run(
-            [self._toolchain.openssl, *arguments],
-            env=self.environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+    def _try(self, *arguments: str | Path) -> process.Finished:
+        return process.attempt([self._toolchain.openssl, *arguments], self.environment)

@@ -23,10 +23,11 @@ def describe(cells: Sequence[Cell]) -> list[str]:
 
 
 def describe_commands(cells: Sequence[Cell]) -> list[str]:
-    """Each command whole, as sh will get it."""
+    """Each command whole, as its shell will get it."""
     commands = dict.fromkeys(pair for cell in cells for pair in cell.stack.commands.items())
     return [
-        f"{side}.command, run by sh in {command.folder}:\n{textwrap.indent(command.text, '    ')}"
+        f"{side}.command, run by {command.shell} in {command.folder}:\n"
+        + textwrap.indent(command.text, "    ")
         for side, command in commands
     ]
 

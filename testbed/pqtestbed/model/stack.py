@@ -58,7 +58,7 @@ class End:
         ),
     ] = None
     command: Annotated[
-        Command | None, Key("command", CommandLine(), "Your own program in place of ours, run by sh")
+        Command | None, Key("command", CommandLine(), "Your own program in place of ours, for a shell")
     ] = None
     package: Annotated[
         str | None,

@@ -1,6 +1,7 @@
 """Values that stand for a user's own files. They equal each other by content, wherever the files lie."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 
 # Fields that say where something lies on this machine. No run stores them.
@@ -44,6 +45,11 @@ class Command:
     folder: str = field(default="", compare=False)
     digest: str = ""
     files: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+
+    @property
+    def shell(self) -> str:
+        """Only bash can tell how each part of a pipeline ended."""
+        return "bash" if re.search(r"(?<!\|)\|(?!\|)", self.text) else "sh"
 
     def __str__(self) -> str:
         """Never its text, which may hold a token."""

@@ -3,15 +3,15 @@
 import contextlib
 import os
 import pwd
-import re
 import shlex
 import shutil
 import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-from pqtestbed.certificates import write_openssl_conf
+from pqtestbed.certificates import openssl_environment
 from pqtestbed.model import SERVER_NAME, End
+from pqtestbed.model.user_files import Command
 from pqtestbed.protocols.workspace import Workspace
 from pqtestbed.system.files import hand_to_caller
 from pqtestbed.toolchain import cache, conda
@@ -53,7 +53,7 @@ def write_job(
         environment |= {} if value is None else {name: str(value)}
     hand_over(handed)
     fields = [
-        *(_script(end.command.text), end.command.folder, uid, gid, FLOOD_BYTES_PER_S + expected_bytes),
+        *(_script(end.command), end.command.folder, uid, gid, FLOOD_BYTES_PER_S + expected_bytes),
         *(int(may_daemonise), host_name, private, _closed_to(uid, gid) if end.package else "", cache.root()),
         *(f"{name}={value}" for name, value in environment.items()),
     ]
@@ -69,11 +69,11 @@ def hand_over(folder: Path) -> Path:
     return folder
 
 
-def _script(text: str) -> str:
+def _script(command: Command) -> str:
     """What sh is to run, so that a part of a pipeline that fails ends the command with its status."""
-    if not re.search(r"(?<!\|)\|(?!\|)", text):
-        return text
-    script = f"{_WATCH_PIPELINES}{text}\n\nexit"
+    if command.shell == "sh":
+        return command.text
+    script = f"{_WATCH_PIPELINES}{command.text}\n\nexit"
     return f"exec {_BASH} -c {shlex.quote(script)} sh"
 
 
@@ -100,15 +100,11 @@ def _environment(uid: int) -> dict[str, str]:
 def _package_variables(workspace: Workspace, package: str | None, folder: Path) -> dict[str, str]:
     if package is None:
         return {}
-    toolchain, variables = workspace.toolchain, {}
     if package == "openssl":
-        prefix, conf = (
-            toolchain.prefix,
-            write_openssl_conf(toolchain, folder / "openssl.cnf", workspace.providers),
-        )
-        variables = toolchain.environment() | {"OPENSSL_CONF": str(conf)}
+        prefix = workspace.toolchain.prefix
+        variables = openssl_environment(workspace.toolchain, folder, workspace.providers)
     else:
-        prefix = conda.Environment(package).cached()
+        prefix, variables = conda.Environment(package).cached(), {}
     return variables | {"PATH": f"{prefix / 'bin'}:{os.environ.get('PATH', os.defpath)}"}
 
 

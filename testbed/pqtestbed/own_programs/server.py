@@ -1,13 +1,10 @@
 """A user's own server: `server.command`, run once for each suite."""
 
 import contextlib
-import os
 import socket
 import struct
-import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
 
 from pqtestbed.clients.output import TAIL_BYTES, quote
 from pqtestbed.errors import HostError
@@ -44,33 +41,23 @@ class CommandServer(Server):
         self._sites = {site.suite.unnamed: site for site in sites}
         self._running: dict[Site, _Supervised] = {}
 
-    def __enter__(self) -> Self:
+    def _open(self, undo: contextlib.ExitStack) -> None:
         pages = command_job.hand_over(write_pages(self._workspace.new_folder(), self._options.page_sizes))
-        with contextlib.ExitStack() as stack:
-            for site in self._sites.values():
-                variables = {
-                    **self._variables(site),
-                    "PQTESTBED_CHAIN": site.credentials.chain,
-                    "PQTESTBED_KEY": site.credentials.key,
-                    "PQTESTBED_CLIENT_CA": site.credentials.client_ca,
-                    "PQTESTBED_PAGES": pages,
-                }
-                job = command_job.write_job(
-                    self._workspace,
-                    self._end,
-                    variables,
-                    host_name=site.suite.server_name,
-                    may_daemonise=True,
-                )
-                program = self._workspace.toolchain.program(command_job.SUPERVISOR)
-                self._running[site] = _Supervised([str(program), str(job), "127.0.0.1"], self._options.place)
-                stack.callback(self._running[site].stop)
-                self._await_listening(site)
-            self._stack = stack.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        program = self._workspace.toolchain.program(command_job.SUPERVISOR)
+        for site in self._sites.values():
+            variables = {
+                **self._variables(site),
+                "PQTESTBED_CHAIN": site.credentials.chain,
+                "PQTESTBED_KEY": site.credentials.key,
+                "PQTESTBED_CLIENT_CA": site.credentials.client_ca,
+                "PQTESTBED_PAGES": pages,
+            }
+            job = command_job.write_job(
+                self._workspace, self._end, variables, host_name=site.suite.server_name, may_daemonise=True
+            )
+            supervised = _Supervised([program, job, "127.0.0.1"], self._options.place)
+            self._running[site] = undo.enter_context(supervised)
+            self._await_listening(site)
 
     def endpoint(self, cell: Cell) -> Endpoint:
         return self._sites[cell.exchange.suite].endpoint
@@ -135,36 +122,29 @@ def _ipv4(address_and_port: str) -> str:
     return socket.inet_ntoa(struct.pack("I", int(address_and_port[-13:-5], 16)))
 
 
-class _Supervised:
-    def __init__(self, argv: Sequence[str], place: process.Place) -> None:
-        self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with theirs:
-            self._child = subprocess.Popen(
-                place.wrap(argv), stdin=theirs.fileno(), env={}, start_new_session=True
-            )
-        self.pid, self._report = self._child.pid, _REPORT.pack(_STILL_RUNNING, 0, 0)
-        process.favour(self.pid)
-        if place.cpus:
-            os.sched_setaffinity(self.pid, place.cpus)
-        self._channel.send(b"!")
+class _Supervised(process.Helper):
+    def __init__(self, argv: process.Argv, place: process.Place) -> None:
+        super().__init__(argv, place, has_channel=True, stderr=None, env={})
+        self._report = _REPORT.pack(_STILL_RUNNING, 0, 0)
+        self.channel.send(b"!")
 
     @property
     def has_ended(self) -> bool:
-        return self._child.poll() is not None
+        return self.poll() is not None
 
     def describe(self, if_running: str = "is running") -> str:
         with contextlib.suppress(ConnectionError):
             if not self.has_ended:
-                self._channel.send(b"?")
+                self.channel.send(b"?")
         with contextlib.suppress(ConnectionError):
-            self._report = self._channel.recv(_REPORT.size + TAIL_BYTES) or self._report
+            self._report = self.channel.recv(_REPORT.size + TAIL_BYTES) or self._report
         status = _REPORT.unpack_from(self._report)[0]
         how = {
             _STILL_RUNNING: "lost its supervisor" if self.has_ended else if_running,
             _FLOODED: f"flooded its output with over {command_job.FLOOD_BYTES_PER_S:,} bytes a second",
-        }.get(status, f"was ended by signal {-status}" if status < 0 else f"exited with {status}")
+        }.get(status, process.how_it_ended(status))
         return f"server.command {how}; {quote(self._report[_REPORT.size :])}"
 
-    def stop(self) -> None:
-        self._channel.close()
-        self._child.wait()
+    def __exit__(self, *_: object) -> None:
+        self.channel.close()
+        self.wait()

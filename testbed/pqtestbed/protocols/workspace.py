@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from pqtestbed.certificates import Credentials, issue_credentials, write_openssl_conf
+from pqtestbed.certificates import Credentials, issue_credentials, openssl_environment
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.model import Suite
 from pqtestbed.toolchain import Toolchain
@@ -49,7 +49,4 @@ class Workspace:
 
     def client_environment(self, *, builtin: bool = True) -> dict[str, str]:
         """For s_timer, which has our provider built in, or else for any other client."""
-        path = write_openssl_conf(
-            self.toolchain, self.new_folder() / "openssl.cnf", self.providers, builtin=builtin
-        )
-        return {**self.toolchain.environment(), "OPENSSL_CONF": str(path)}
+        return openssl_environment(self.toolchain, self.new_folder(), self.providers, builtin=builtin)

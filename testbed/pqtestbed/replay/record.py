@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from pqtestbed.clients.base import Sample
 from pqtestbed.clients.flight_recorder import FlightRecorder
-from pqtestbed.model import NS_PER_MS
+from pqtestbed.model import NS_PER_MS, Link
+from pqtestbed.model.headers import TCP_IP_BYTES
 from pqtestbed.store.manifest import Flight, Flights
 
 # A new socket takes two initial windows. Writes beyond that are cut to fit it, and so are particular to
 # the link on which they were recorded.
-_UNCUT_BYTES = 2 * 10 * 1448
+_UNCUT_BYTES = 2 * 10 * (Link.mtu - TCP_IP_BYTES)
 
 
 class Action(NamedTuple):

@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Collection
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.errors import UnsupportedError
 from pqtestbed.model import SERVER_NAME, Cell, Suite
 from pqtestbed.system import process
+from pqtestbed.system.scoped import Scoped
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def write_pages(folder: Path, sizes: Collection[int]) -> Path:
     return folder
 
 
-class Server(AbstractContextManager["Server"]):
+class Server(Scoped, abc.ABC):
     """Listens inside a `with` block. The defaults suit one that has no process here."""
 
     # Set if its connections are being recorded, which replay needs and live mode does not.

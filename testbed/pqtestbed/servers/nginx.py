@@ -5,11 +5,11 @@ import math
 import os
 import re
 import shutil
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import NoReturn
 
 from pqtestbed import server_config
 from pqtestbed.algorithms import openssl_names
@@ -18,6 +18,7 @@ from pqtestbed.errors import HostError, InputError, UnsupportedError
 from pqtestbed.model import Cell, Quic, limits
 from pqtestbed.servers.base import Endpoint, Server, ServerOptions, Site, SiteError, write_pages
 from pqtestbed.servers.worker import Worker, descriptor_limit
+from pqtestbed.system import process
 from pqtestbed.system.textfile import read_text
 from pqtestbed.toolchain import Toolchain
 
@@ -61,42 +62,31 @@ class Nginx(Server):
     def pids(self) -> list[int]:
         return [worker.pid for worker in self._workers]
 
-    def __enter__(self) -> Self:
+    def _open(self, undo: ExitStack) -> None:
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._openssl = Openssl(self._toolchain, self._directory, self._providers)
         recorder = self._options.recorder
         self._environment = self._openssl.environment | (recorder.environment if recorder else {})
         self._write_files()
-        try:
-            # One after another, because they would race to make the same folders.
-            for number in range(self._options.workers):
-                self._start(number)
-            if recorder and all(map(recorder.is_loaded_in, self.pids)):
-                self.recorder = recorder
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        while self._workers:
-            self._workers.pop().stop()
+        undo.callback(self._workers.clear)
+        # One after another, because they would race to make the same folders.
+        for number in range(self._options.workers):
+            self._start(number, undo)
+        if recorder and all(map(recorder.is_loaded_in, self.pids)):
+            self.recorder = recorder
 
     def endpoint(self, cell: Cell) -> Endpoint:
         return self._endpoints[cell.exchange.suite]
 
     def raise_if_broken(self) -> None:
         for worker in self._workers:
-            if (status := worker.exit_status()) is not None:
-                how = f"was ended by signal {-status}" if status < 0 else f"exited with {status}"
-                raise HostError("; ".join([f"nginx {how}", *self.errors()[-3:]]))
+            if (status := worker.poll()) is not None:
+                raise HostError("; ".join([f"nginx {process.how_it_ended(status)}", *self.errors()[-3:]]))
 
-    def errors(self, port: int | None = None) -> list[str]:
-        """The latest complaints in nginx's log, oldest first: all, or those about one site."""
+    def errors(self) -> list[str]:
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - _LOG_TAIL_BYTES))
-            complaints = _complaints(log.read().decode(errors="replace"))
-        return [line for line in complaints if port is None or re.search(rf"server: \S*:{port}\b", line)]
+            return _complaints(log.read().decode(errors="replace"))
 
     def _write_files(self) -> None:
         self.log.write_bytes(b"")
@@ -151,20 +141,15 @@ class Nginx(Server):
         (self._directory / name).write_text(text)
         return [str(self._program), "-p", "./", "-c", name, "-e", "stderr"]
 
-    def _start(self, number: int) -> None:
+    def _start(self, number: int, undo: ExitStack) -> None:
         # nginx writes this file once it listens on every port.
         pid_file = self._directory / f"worker{number}.pid"
         pid_file.unlink(missing_ok=True)
-        worker = Worker(
-            self._configure(number, self._blocks),
-            place=self._options.place,
-            directory=self._directory,
-            environment=self._environment,
-            log=self.log,
-        )
-        self._workers.append(worker)
+        argv = self._configure(number, self._blocks)
+        worker = Worker(argv, self._options.place, self.log, cwd=self._directory, env=self._environment)
+        self._workers.append(undo.enter_context(worker))
         for _ in range(_START_POLLS):
-            if worker.exit_status() is not None:
+            if worker.poll() is not None:
                 self._explain_failed_start()
             if pid_file.exists():
                 self._check_providers(worker.pid)
@@ -194,15 +179,8 @@ class Nginx(Server):
 
     def _objections(self, blocks: Sequence[Mapping[str, object]]) -> str:
         """What nginx has against these server blocks, if anything."""
-        done = subprocess.run(
-            self._options.place.wrap([*self._configure(0, blocks), "-t", "-q"]),
-            cwd=self._directory,
-            env=self._environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        argv = self._options.place.wrap([*self._configure(0, blocks), "-t", "-q"])
+        done = process.attempt(argv, self._environment, self._directory)
         if done.returncode == 0:
             return ""
         return "; ".join(_complaints(done.stderr)) or f"it exited with {done.returncode}"

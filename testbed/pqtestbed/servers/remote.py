@@ -19,9 +19,6 @@ class Remote(Server):
         # Looked up once, so that no sample includes a look-up and all reach the same machine.
         self.addresses = {host: _look_up(host) for host in hosts}
 
-    def __exit__(self, *_: object) -> None:
-        return
-
     def endpoint(self, cell: Cell) -> Endpoint:
         target = cell.target
         assert target

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Self
 
 from pqtestbed.clients.base import Client, Request, Settings
 from pqtestbed.model import Cell
@@ -21,20 +20,14 @@ class ReplayServer(Server):
         self._address, self._port = address, port or 0
         self._requests: dict[Scripts, Request] = {}
 
-    def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            self._players = [stack.enter_context(self._start_player()) for _ in range(self._workers)]
-            with socket.socket() as placeholder:
-                if not self._port:
-                    placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-                    placeholder.bind((self._address, 0))
-                    self._port = placeholder.getsockname()[1]
-                self._define(Settings("replay-server", {"address": self._address, "port": self._port}))
-            self._stack = stack.pop_all()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._stack.__exit__(*error)  # type: ignore[arg-type]
+    def _open(self, undo: ExitStack) -> None:
+        self._players = [undo.enter_context(self._start_player()) for _ in range(self._workers)]
+        with socket.socket() as placeholder:
+            if not self._port:
+                placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+                placeholder.bind((self._address, 0))
+                self._port = placeholder.getsockname()[1]
+            self._define(Settings("replay-server", {"address": self._address, "port": self._port}))
 
     def endpoint(self, cell: Cell) -> Endpoint:
         return Endpoint(self._port)

@@ -1,12 +1,14 @@
 """A serving process that cannot outlive this one."""
 
+import contextlib
 import fcntl
 import os
 import resource
 import signal
 import subprocess
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pqtestbed.system import process
 
@@ -18,65 +20,29 @@ def descriptor_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
 
-class Worker:
+class Worker(process.Helper):
     """The program inherits one end of a pipe, and the kernel kills it when our end closes.
 
     Unlike a parent-death signal, that needs no help from the program and is not tied to a thread.
     """
 
-    def __init__(
-        self,
-        argv: Sequence[str],
-        *,
-        place: process.Place,
-        directory: Path,
-        environment: Mapping[str, str],
-        log: Path,
-    ) -> None:
-        their_end, our_end = os.pipe()
-        self._lifeline = os.fdopen(our_end, "wb")
-        try:
-            with log.open("ab") as output:
-                self._child = subprocess.Popen(
-                    place.wrap([*_GATE, *argv]),
-                    cwd=directory,
-                    env=environment,
-                    stdin=subprocess.PIPE,
-                    stdout=output,
-                    stderr=output,
-                    pass_fds=[their_end],
-                    start_new_session=True,
-                )
-            self.pid = self._child.pid
-            fcntl.fcntl(their_end, fcntl.F_SETOWN, self.pid)
-            fcntl.fcntl(their_end, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(their_end, fcntl.F_SETFL, os.O_ASYNC)
-        except BaseException:
-            self._lifeline.close()
-            raise
-        finally:
-            os.close(their_end)
-        try:
-            self._release(place.cpus)
-        except BaseException:
-            self.stop()
-            raise
+    def __init__(self, argv: Sequence[str], place: process.Place, log: Path, **options: Any) -> None:
+        theirs, ours = map(os.fdopen, os.pipe(), ("rb", "wb"))
+        with theirs, log.open("ab") as output, contextlib.ExitStack() as undo:
+            self._lifeline = undo.enter_context(ours)
+            options |= {"stdin": subprocess.PIPE, "stdout": output, "stderr": output}
+            super().__init__([*_GATE, *argv], place, pass_fds=[theirs.fileno()], **options)
+            undo.push(self)
+            fcntl.fcntl(theirs, fcntl.F_SETOWN, self.pid)
+            fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+            resource.prlimit(self.pid, resource.RLIMIT_NOFILE, (descriptor_limit(), descriptor_limit()))
+            assert self.stdin is not None
+            # If the wrapper has failed already, its exit status and the log say why.
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self.stdin.fileno(), b"\n")
+            undo.pop_all()
 
-    def exit_status(self) -> int | None:
-        return self._child.poll()
-
-    def stop(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._lifeline.close()
-        process.stop(self._child)
-
-    def _release(self, cpus: Collection[int] | None) -> None:
-        resource.prlimit(self.pid, resource.RLIMIT_NOFILE, (descriptor_limit(), descriptor_limit()))
-        process.favour(self.pid)
-        if cpus:
-            os.sched_setaffinity(self.pid, cpus)
-        assert self._child.stdin is not None
-        try:
-            os.write(self._child.stdin.fileno(), b"\n")
-        except BrokenPipeError:
-            # The wrapper has failed already. Its exit status and the log say why.
-            return
+        super().__exit__()

@@ -5,14 +5,16 @@ import os
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pqtestbed.errors import HostError
 
 Argv = Sequence[str | Path]
+Finished = subprocess.CompletedProcess[str]
 
 _STOP_GRACE_S = 5
 _MEASURING_NICENESS = -15
@@ -30,19 +32,68 @@ class Place(NamedTuple):
     namespace: Namespace | None = None
     cpus: Collection[int] | None = None
 
-    def wrap(self, argv: Sequence[str]) -> list[str]:
-        return self.namespace.wrap(argv) if self.namespace else list(argv)
+    def wrap(self, argv: Argv) -> list[str]:
+        return self.namespace.wrap(argv) if self.namespace else list(map(str, argv))
 
 
 HERE = Place()
 
 
+class Helper(subprocess.Popen[Any]):
+    """A program that takes part in measuring, and so goes ahead of other work. A `with` block stops it.
+
+    If it `has_channel`, its standard input is the other end of our `channel`, which carries whole messages.
+    """
+
+    def __init__(self, argv: Argv, place: Place = HERE, *, has_channel: bool = False, **options: Any) -> None:
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+            if has_channel:
+                self.channel, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+                ours.enter_context(self.channel).setblocking(True)
+                theirs.enter_context(other).setblocking(True)
+                options["stdin"] = other
+            if "stderr" not in options:
+                self._errors = options["stderr"] = ours.enter_context(tempfile.TemporaryFile())
+            super().__init__(place.wrap(argv), start_new_session=True, **options)
+            ours.callback(stop, self)
+            _favour(self.pid)
+            if place.cpus:
+                os.sched_setaffinity(self.pid, place.cpus)
+            self._ours = ours.pop_all()
+
+    def __exit__(self, *_: object) -> None:
+        self._ours.close()
+
+    def last_words(self) -> str:
+        """Wait for its end, and give its standard error, unless that was sent elsewhere."""
+        self.wait()
+        self._errors.seek(0)
+        return self._errors.read().decode(errors="replace").strip()
+
+    def failure(self, name: str) -> HostError:
+        return HostError(f"{name} ended ({self.last_words() or f'status {self.returncode}'}); run again")
+
+    def live_pid(self, name: str) -> int:
+        if self.poll() is not None:
+            raise self.failure(name)
+        return self.pid
+
+
+def how_it_ended(status: int) -> str:
+    return f"was ended by signal {-status}" if status < 0 else f"exited with {status}"
+
+
+def attempt(argv: Argv, env: Mapping[str, str] | None, cwd: Path | None = None) -> Finished:
+    """Run a program to its end, whatever its status."""
+    return subprocess.run(
+        argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+
+
 def run(argv: Argv, *, doing: str, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
     """Run a program to its end and give its output. A failure is a HostError about `doing`."""
     try:
-        done = subprocess.run(
-            argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
+        done = attempt(argv, env, cwd)
     except OSError as error:
         raise HostError(f"could not {doing}: {argv[0]}: {error.strerror}") from error
     if done.returncode != 0:
@@ -51,7 +102,7 @@ def run(argv: Argv, *, doing: str, env: Mapping[str, str] | None = None, cwd: Pa
     return done.stdout
 
 
-def stop(child: "subprocess.Popen[bytes] | subprocess.Popen[str]") -> None:
+def stop(child: subprocess.Popen[Any]) -> None:
     """End a child that we started, and reap it."""
     if child.poll() is None:
         child.send_signal(signal.SIGTERM)
@@ -66,20 +117,15 @@ def stop(child: "subprocess.Popen[bytes] | subprocess.Popen[str]") -> None:
                 pipe.close()
 
 
-def favour(pid: int) -> bool:
+def _favour(pid: int) -> None:
     """Put a measuring process ahead of other work. Only root may; the control lanes judge either way.
 
-    Start it with `start_new_session`: many kernels share the CPU between sessions before they look at
+    It has a session of its own: many kernels share the CPU between sessions before they look at
     a process's own niceness, and we must not favour the session of the user's terminal.
     """
-    try:
+    with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, pid, _MEASURING_NICENESS)
-    except PermissionError:
-        return False
-    if os.getsid(pid) == pid:
-        with contextlib.suppress(OSError):
-            Path(f"/proc/{pid}/autogroup").write_text(str(_MEASURING_NICENESS))
-    return True
+        Path(f"/proc/{pid}/autogroup").write_text(str(_MEASURING_NICENESS))
 
 
 def cpu_seconds(pid: int) -> float:

@@ -9,7 +9,7 @@ from support.loopback import LOOPBACK, free_ports
 
 from pqtestbed import algorithms
 from pqtestbed import toolchain as toolchains
-from pqtestbed.certificates import write_openssl_conf
+from pqtestbed.certificates import openssl_environment
 from pqtestbed.system import process
 
 HERE = Path(__file__).parent
@@ -19,8 +19,7 @@ class OpenSsl:
     def __init__(self, toolchain, directory, providers=()):
         self.program = toolchain.openssl
         self.directory = directory
-        conf = write_openssl_conf(toolchain, directory / "openssl.cnf", providers)
-        self.environment = {**toolchain.environment(), "OPENSSL_CONF": str(conf)}
+        self.environment = openssl_environment(toolchain, directory, providers)
 
     def run(self, line, *, check=True, **environment):
         done = subprocess.run(
