@@ -44,7 +44,7 @@ class Timings(BaseModel):
         return next((timed for timed in self.algorithms if _same(timed.name, name)), None)
 
     def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
+        return self.model_dump_json(indent=2, ensure_ascii=True) + "\n"
 
 
 def read_timings(path: os.PathLike[str]) -> Timings:

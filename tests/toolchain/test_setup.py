@@ -78,13 +78,16 @@ def test_a_compilers_complaint_is_shown(tmp_path):
         "native/p.c": b"#error planted\n",
     }
     with pytest.raises(HostError, match=r"(?s)could not build.*p\.c:1.*planted"):
-        native.build(sources, tmp_path, {})
+        native.build(sources, {}, tmp_path)
 
 
 def test_a_new_warning_stops_the_lint_but_no_user(toolchain, tmp_path):
     sources = dict(native.read_sources())
     sources["netns/namespaces/enter.c"] += UNUSED_VARIABLE
-    native.build(sources, tmp_path, {"OPENSSL_ROOT_DIR": toolchain.openssl_prefix}, target="pqtestbed-enter")
+    work, options = tmp_path / "work", {"OPENSSL_ROOT_DIR": toolchain.openssl_prefix}
+    native.write_sources(sources, work)
+    cmake.configure(work / "native", work / "build", options, what="a warning")
+    cmake.build(work / "build", what="a warning", target="pqtestbed-enter")
     assert list(tmp_path.rglob("pqtestbed-enter"))
     assert not any(b"-Werror" in text for text in (sources | adapters.read_sources()).values())
     lint = runpy.run_path(ROOT / ".ci/lint_c.py")

@@ -1,10 +1,13 @@
 """What to tell a user about a name. A hint never offers another scheme as if it were the same one."""
 
 import re
+import sys
+from collections.abc import Sequence
 
 from pqtestbed import algorithms
 from pqtestbed.algorithms.algorithm import Algorithm, Kind
 from pqtestbed.algorithms.table import spelling
+from pqtestbed.errors import InputError
 
 _CLASSICAL_HALF = r"(?:b?p|secp|x)(?:256|384|512|521|25519|448)(?:r1)?|rsa3072"
 
@@ -49,9 +52,15 @@ def unknown_hint(name: str, kind: Kind | None = None) -> str | None:
     return None
 
 
-def unknown_message(name: str) -> str:
-    """For a command that takes names of either kind."""
-    return f"unknown algorithm {name!r}; {unknown_hint(name) or '`pqtestbed algorithms` lists them'}"
+def canonical_name(name: str, providers: Sequence[str] = ()) -> str:
+    """For a command that takes names of either kind. One that the table lacks may be a provider's."""
+    known = algorithms.find(name)
+    if not (known or providers):
+        hint = unknown_hint(name) or "`pqtestbed algorithms` lists them"
+        raise InputError(f"unknown algorithm {name!r}; {hint}")
+    if note := known and alias_note(name, known):
+        print(f"note: {note}", file=sys.stderr)
+    return known.name if known else name
 
 
 def alias_note(name: str, algorithm: Algorithm) -> str | None:

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -9,7 +10,6 @@ from collections.abc import Sequence
 
 from pqtestbed import __version__
 from pqtestbed.cli import commands
-from pqtestbed.cli.terminal import print_any_character
 from pqtestbed.errors import Error, InputError
 
 INTERRUPTED = 130
@@ -33,7 +33,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    print_any_character()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     try:
         status: int = arguments.execute(arguments)

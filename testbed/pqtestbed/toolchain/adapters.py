@@ -3,7 +3,6 @@
 import contextlib
 import os
 import platform
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -65,12 +64,8 @@ def _build_entry(name: str, options: Mapping[str, str], stack: TlsStack) -> Path
 
     def fill(entry: Path) -> None:
         cmake.compiler_version()  # names a missing compiler better than CMake does
-        work = entry / "work"
-        native.write_sources(sources, work)
-        places = {"TREE": crates.source_tree(options["SOURCE"]), "CMAKE_INSTALL_PREFIX": entry}
-        cmake.configure(work / "native/adapters", work / "build", {**options, **places}, what=name)
-        cmake.build(work / "build", what=name)
-        shutil.rmtree(work)
+        tree = crates.source_tree(options["SOURCE"])
+        native.install(sources, "native/adapters", entry, {**options, "TREE": tree}, name)
 
     inputs = (native.digest_of(sources), crates.CRATES[options["SOURCE"]].sha256, stack.identity, _cpu())
     return cache.entry(name, cache.digest(*inputs, repr(options), os.environ.get("CC", "")), fill)

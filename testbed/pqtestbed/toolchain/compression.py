@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from pqtestbed.toolchain import cache, cmake, conda, crates, native, patches
+from pqtestbed.toolchain import cache, conda, crates, native, patches
 from pqtestbed.toolchain.openssl import TlsStack
 
 _COMPRESSORS = conda.Environment("compressors")
@@ -51,17 +51,10 @@ def _ensure_libssl(stack: TlsStack) -> Path:
     compressors, what = _COMPRESSORS.cached(), "a libssl that compresses certificates"
 
     def fill(entry: Path) -> None:
-        work = entry / "work"
-        native.write_sources(native.read_folder("native/libssl"), work)
-        options = {
-            "TREE": patches.patched("libssl", *crates.fetch_trees([_CRATE], work)),
-            "STACK": stack.openssl_prefix,
-            "COMPRESSORS": compressors,
-            "CMAKE_INSTALL_PREFIX": entry,
-        }
-        cmake.configure(work / "native/libssl", work / "build", options, what=what)
-        cmake.build(work / "build", what=what)
-        shutil.rmtree(work)
+        (work := entry / "work").mkdir()
+        tree = patches.patched("libssl", *crates.fetch_trees([_CRATE], work))
+        options = {"TREE": tree, "STACK": stack.openssl_prefix, "COMPRESSORS": compressors}
+        native.install(native.read_folder("native/libssl"), "native/libssl", entry, options, what)
 
     key = cache.digest(digest(), str(stack.openssl_prefix), os.environ.get("CC", ""))
     return cache.entry("libssl", key, fill) / "lib/libssl.so.3"

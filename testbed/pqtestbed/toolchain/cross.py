@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from pqtestbed import algorithms
@@ -38,13 +39,8 @@ def build_for_arm(names: Iterable[str]) -> dict[str, Path]:
         "CMAKE_MODULE_LINKER_FLAGS": "-Wl,-rpath,'$ORIGIN/..'",
     }
     sources = native.read_sources()
-
-    def fill(prefix: Path) -> None:
-        native.build(sources, prefix, options)
-        shutil.rmtree(prefix / "work")
-
     key = cache.digest(native.digest_of(sources), compiler_version, *options.values())
-    prefix = cache.entry("prefix-aarch64", key, fill)
+    prefix = cache.entry("prefix-aarch64", key, partial(native.build, sources, options))
     files = {str(file.relative_to(prefix)): file for pattern in _OWN_FILES for file in prefix.glob(pattern)}
     files |= {f"lib/{library}": openssl / "lib" / library for library in _OPENSSL_LIBRARIES}
     stack = TlsStack(openssl, Path(), cache.digest(*_OPENSSL.pins))

@@ -45,20 +45,25 @@ def write_sources(sources: Sources, directory: Path) -> None:
         (directory / name).write_bytes(text)
 
 
-def build(sources: Sources, prefix: Path, options: Mapping[str, str | Path], target: str = "install") -> None:
-    """Configure native/CMakeLists.txt with `options` and build `target`, under `prefix`/work."""
+def install(
+    sources: Sources, project: str, prefix: Path, options: Mapping[str, str | Path], what: str
+) -> None:
+    """Build the CMake project in that folder of `sources` under `prefix`/work, which is then removed."""
     work = prefix / "work"
-    what = "liblwe, the provider and the timers"
     write_sources(sources, work)
-    cmake.configure(work / "native", work / "build", {"CMAKE_INSTALL_PREFIX": prefix, **options}, what=what)
-    cmake.build(work / "build", what=what, target=target)
+    cmake.configure(work / project, work / "build", {"CMAKE_INSTALL_PREFIX": prefix, **options}, what=what)
+    cmake.build(work / "build", what=what)
+    shutil.rmtree(work)
+
+
+def build(sources: Sources, options: Mapping[str, str | Path], prefix: Path) -> None:
+    install(sources, "native", prefix, options, "liblwe, the provider and the timers")
 
 
 def ensure_prefix(sources: Sources, stack: TlsStack) -> Path:
     def fill(prefix: Path) -> None:
         versions = {**stack.versions(), "compiler": cmake.compiler_version()}
-        build(sources, prefix, {"OPENSSL_ROOT_DIR": stack.openssl_prefix})
-        shutil.rmtree(prefix / "work")
+        build(sources, {"OPENSSL_ROOT_DIR": stack.openssl_prefix}, prefix)
         cache.link(prefix / "bin/openssl", stack.openssl)
         cache.link(prefix / "bin/nginx", stack.nginx)
         (prefix / "versions.json").write_text(json.dumps(versions))

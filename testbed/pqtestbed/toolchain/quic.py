@@ -89,16 +89,12 @@ def configure_libraries(stack: TlsStack, prefix: Path) -> dict[str, Path]:
 def build_drivers(
     stack: TlsStack, libraries: Path, prefix: Path, more: Mapping[str, str] | None = None
 ) -> None:
-    work, what = prefix / "drivers", "the QUIC client"
-    native.write_sources(_driver_sources(), work)
-    options = {
+    options: dict[str, str | Path] = {
         "LIBRARIES": libraries,
         "OPENSSL_ROOT_DIR": stack.openssl_prefix,
-        "CMAKE_INSTALL_PREFIX": prefix,
+        **(more or {}),
     }
-    cmake.configure(work / "clients/s_timer/quic", work / "build", {**options, **(more or {})}, what=what)
-    cmake.build(work / "build", what=what)
-    shutil.rmtree(work)
+    native.install(_driver_sources(), "clients/s_timer/quic", prefix, options, "the QUIC client")
 
 
 def _driver_sources() -> native.Sources:

@@ -6,6 +6,7 @@ DIR gets them with their libraries. Copy it anywhere on the device, which needs 
 import argparse
 from pathlib import Path
 
+from pqtestbed.algorithms.hints import canonical_name
 from pqtestbed.errors import InputError
 
 
@@ -15,7 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from pqtestbed.cli.commands.primitives import canonical_name
     from pqtestbed.system.outputs import File, Outputs
     from pqtestbed.toolchain.cross import build_for_arm
 

@@ -5,10 +5,10 @@ Prints a table and saves a chart. With --json it prints a file for `client.devic
 
 import argparse
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pqtestbed.algorithms.hints import canonical_name
 from pqtestbed.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -49,20 +49,6 @@ def execute(arguments: argparse.Namespace) -> int:
     if timings.algorithms and (arguments.out or not arguments.json):
         _save(timings, arguments.out or _DEFAULT_OUT, with_json=not arguments.source)
     return 0 if complete else 1
-
-
-def canonical_name(name: str, providers: Sequence[str] = ()) -> str:
-    """With providers, a name that the table lacks may be theirs, and stays as it is written."""
-    from pqtestbed import algorithms
-    from pqtestbed.algorithms.hints import alias_note, unknown_message
-
-    if known := algorithms.find(name):
-        if note := alias_note(name, known):
-            print(f"note: {note}", file=sys.stderr)
-        return known.name
-    if providers:
-        return name
-    raise InputError(unknown_message(name))
 
 
 def _duration_ms(text: str) -> int:

@@ -62,8 +62,11 @@ def execute(arguments: argparse.Namespace) -> int:
         for cell in experiment.cells:
             if reason := experiment.why_not(cell):
                 print(f"cell {cell.id} can't be measured: {reason}", file=sys.stderr)
+        count = len(experiment.cells)
         time = estimate(experiment, arguments.target_rate, report=not arguments.no_report)
-        print(f"{len(experiment.cells):,} cells; estimated time on two cores: {time}", file=sys.stderr)
+        print(
+            f"{count:,} cell{'' if count == 1 else 's'}; estimated time on two cores: {time}", file=sys.stderr
+        )
         return 0
 
     from pqtestbed.sweep.run import run_experiment

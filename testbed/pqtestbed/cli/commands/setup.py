@@ -5,8 +5,7 @@ Other commands do this by themselves. Use it to prepare a machine before it goes
 
 import argparse
 
-from pqtestbed.algorithms.hints import unknown_message
-from pqtestbed.errors import InputError
+from pqtestbed.algorithms.hints import canonical_name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +18,6 @@ def execute(arguments: argparse.Namespace) -> int:
     from pqtestbed import algorithms, toolchain
 
     known = [algorithm.name for algorithm in algorithms.all_algorithms()]
-    for name in arguments.names:
-        if algorithms.find(name) is None:
-            raise InputError(unknown_message(name))
-    print(toolchain.ensure(known if arguments.all else arguments.names, quic=arguments.quic).prefix)
+    names = [canonical_name(name) for name in arguments.names]
+    print(toolchain.ensure(known if arguments.all else names, quic=arguments.quic).prefix)
     return 0
