@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from pqtestbed import certificates
+from pqtestbed.algorithms.openssl_names import tls_name
 from pqtestbed.certificates import der, leaf_extensions
 from pqtestbed.errors import HostError, UnsupportedError
 from pqtestbed.model import FIRST_SERVER_ADDRESS, SERVER_NAME, Suite
@@ -118,13 +119,17 @@ def test_a_signature_too_large_for_an_sct_is_refused():
         (Suite(client_chain=("mldsa87",) * 16), "nginx accepts 102,400"),
         (Suite(kex="frodo2016_challenge"), "does not fit TLS"),
         (Suite(chain=("nosuchsig",)), "could not make a key for nosuchsig"),
-        (Suite(kex="X25519:P-256"), "as one name"),
         (Suite(chain=('a"; include x;\n',)), "as one name"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(issue, suite, reason):
     with pytest.raises(UnsupportedError, match=reason):
         issue(suite)
+
+
+def test_a_list_of_groups_is_not_one_name():
+    with pytest.raises(UnsupportedError, match="as one name"):
+        tls_name("X25519:P-256", Suite().find)
 
 
 def test_a_provider_that_does_not_load_is_not_blamed_on_the_suite(toolchain, tmp_path):

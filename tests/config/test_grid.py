@@ -124,7 +124,8 @@ def test_the_server_half_reads_a_file_whose_bundle_it_has_yet_to_write(load, tmp
 
 
 def test_an_algorithm_unfit_for_tls_is_left_for_the_run_to_report(load):
-    assert load("tls: {kex: mceliece348864}").cells[0].suite.kex == "mceliece348864"
+    experiment = load("tls: {kex: [mceliece348864, X25519]}")
+    assert [bool(experiment.why_not(cell)) for cell in experiment.cells] == [True, False]
 
 
 def test_lines_have_canonical_names_and_units(load):

@@ -75,21 +75,24 @@ def test_a_key_that_is_too_large_for_a_leaf_can_be_a_roots(load):
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
-        ("tls: {mtc: landmark, scts: 2}", "mtc: contradicts scts"),
-        ("tls: {mtc: [none, landmark], intermediates: suppressed}", "mtc: contradicts intermediates"),
+        ("tls: {mtc: landmark, scts: 2}", "mtc: a Merkle Tree Certificate has no SCTs"),
+        ("tls: {mtc: landmark, sig: ed25519 > ed448 > ed448, intermediates: suppressed}", "mtc: a Merkle"),
         ("tls: {mtc_hashes: 20}", "mtc_hashes: has no effect without `mtc`"),
         ("tls: {mtc: landmark, mtc_cosignatures: 2}", "mtc_cosignatures: has no effect"),
         ("tls: {sct_sig: mldsa44}", "sct_sig: has no effect without SCTs"),
         ("tls: {intermediates: suppressed}", "intermediates: has no effect"),
         ("tls: {compression: zlib, resume: true}", "compression: has no effect"),
         ("tls: {early_data: true}\nworkload: fetch", "early_data: has no effect without `resume: true`"),
-        ("tls: {early_data: true, resume: true}", "early_data: needs a request"),
-        ("tls: {early_data: true, resume: true, first_share: P-256}", "early_data: contradicts first_share"),
-        ("tls: {mtc: landmark}\nclient: {command: curl}", "mtc: steers our client"),
-        (f"tls: {{mtc: landmark}}\ntarget: {{host: a, port: 1, ca: {CHAIN}}}", "mtc: needs our certificates"),
+        ("tls: {early_data: true, resume: true}", "early_data: 0-RTT needs a request"),
+        ("tls: {early_data: true, resume: true, first_share: P-256}\nworkload: fetch", "early_data: a retry"),
+        ("tls: {mtc: landmark}\nclient: {command: curl}", "mtc: this steers our client"),
+        (
+            f"tls: {{mtc: landmark}}\ntarget: {{host: a, port: 1, ca: {CHAIN}}}",
+            "mtc: this needs our certificates",
+        ),
         (
             f"client: {{device: board.json}}\nmode: replay\ntls: {{sig: mysig}}\n{BOTH}",
-            "device: can have no times",
+            "device: a device has no times",
         ),
     ],
 )

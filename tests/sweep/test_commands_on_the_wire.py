@@ -194,7 +194,8 @@ def test_cells_controls_and_tickets_share_the_turns_of_a_serial_server(tmp_path,
 def test_a_server_whose_client_has_vanished_is_reset():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        with socket.create_connection(("127.0.0.1", port)) as client:
+        # Bound, or other tests' closed connections could share its port, and keep it taken.
+        with socket.create_connection(("127.0.0.1", port), source_address=("127.0.0.1", 0)) as client:
             served, peer = listener.accept()
             try:
                 # It then closes without a word, as if its reset were lost.

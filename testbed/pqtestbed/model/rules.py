@@ -109,7 +109,7 @@ RULES = [
         "only our provider knows a modelled scheme, so a command needs `package: openssl`",
     ),
     Rule(_THROUGHPUT, _CLIENT_COMMAND, "throughput needs our own client"),
-    Rule(_LOAD, _CLIENT_COMMAND, "a load needs our own client"),
+    Rule(_LOAD, _COMMAND, "a load needs our own client and server, whose controls it replays"),
     Rule(
         _with("hello", "first_share", "resume", "compression", "mtc"),
         _CLIENT_COMMAND,
@@ -135,11 +135,6 @@ RULES = [
         _with("like", "certificate", "mtc", "intermediates", "client_sig", "padding_bytes", "scts"),
         _ANY_SERVER,
         "this needs our certificates, so a target with a bundle in place of ca",
-    ),
-    Rule(
-        _where("A `sig` of several algorithms", lambda cell: len(cell.suite.chain) > 1, "sig"),
-        _ANY_SERVER,
-        "of another's server only the leaf is checked; give its algorithm alone",
     ),
     Rule(
         _where(

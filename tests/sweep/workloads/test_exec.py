@@ -66,7 +66,7 @@ def test_the_users_library_path_stays_outside(experiment, tmp_path):
 
 def test_a_first_cell_that_cannot_work_is_refused(write_experiment):
     done = inside(write_experiment(tls={"kex": "mceliece348864"}), "echo ran")
-    assert (done.returncode, done.stdout) == (1, "")
+    assert (done.returncode, done.stdout) == (2, "")
     assert "mceliece348864" in done.stderr
 
 

@@ -100,18 +100,22 @@ def test_early_data_survives_loss(measure):
     assert set(lossy.samples().outcome) <= {"ok", "timeout", "unfinished"}
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("suite", "keys"),
     [
         ("X25519MLKEM768+mldsa44", {}),
-        ("X25519+ecdsa-p256", {}),
-        ("X25519MLKEM768+mldsa65 > mldsa65 > mldsa65", {"tls": {"scts": 2}}),
-        ("X25519MLKEM768+mldsa44", {"tcp": {"initcwnd": 30}, "link": {"mtu": 1280}}),
-        ("p256_frodo640aes+rsa2048", {"tls": {"padding": 500}}),
-        ("X25519MLKEM768+mldsa44", {"tls": {"mtc": "standalone"}}),
+        *(
+            pytest.param(*each, marks=pytest.mark.exhaustive)
+            for each in [
+                ("X25519+ecdsa-p256", {}),
+                ("X25519MLKEM768+mldsa65 > mldsa65 > mldsa65", {"tls": {"scts": 2}}),
+                ("X25519MLKEM768+mldsa44", {"tcp": {"initcwnd": 30}, "link": {"mtu": 1280}}),
+                ("p256_frodo640aes+rsa2048", {"tls": {"padding": 500}}),
+                ("X25519MLKEM768+mldsa44", {"tls": {"mtc": "standalone"}}),
+            ]
+        ),
         # Other work would double its time to sign, which could pass for a round trip.
-        pytest.param("X25519MLKEM768+slhdsasha2128f", {}, marks=pytest.mark.quiet),
+        pytest.param("X25519MLKEM768+slhdsasha2128f", {}, marks=[pytest.mark.quiet, pytest.mark.exhaustive]),
     ],
 )
 def test_headroom_is_where_the_step_is(measure, suite, keys):

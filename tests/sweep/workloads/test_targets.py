@@ -1,6 +1,7 @@
 """`serve` and `target:`, on loopback and between two namespaces."""
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -49,7 +50,7 @@ def on_loopback(measure, write_experiment, tmp_path_factory):
     port, bundle = free_ports(len(SUITES) + 1), tmp_path_factory.mktemp("served") / "bundle"
     experiment = {
         "target": {"host": LOOPBACK, "port": port, "bundle": str(bundle)},
-        "tls": [*SUITES, {"name": "too large", "kex": "mceliece348864"}],
+        "tls": [*SUITES, {"name": "too large", "sig": "slhdsasha2256f", "scts": 16, "padding": "16MB"}],
         "workload": {"kind": "fetch", "size": "10kB"},
         "samples": 6,
     }
@@ -87,7 +88,7 @@ def test_the_default_rate_is_five_a_second_for_all_suites_together(on_loopback):
 
 
 def test_two_names_of_one_machine_share_its_rate(measure, on_loopback):
-    bundle = on_loopback.entry("hybrid")["spec"]["target"]["bundle"]
+    bundle = json.loads(on_loopback.directory.with_name("experiment.yaml").read_text())["target"]["bundle"]
     family, *_, address = socket.getaddrinfo("localhost", 0, type=socket.SOCK_STREAM)[0]
     with socket.socket(family) as deaf:
         deaf.bind(address)
@@ -139,7 +140,7 @@ def test_suites_and_targets_are_interleaved(across_namespaces):
     [
         ({"port": 4433, "ca": "junk.pem"}, "needs a host"),
         ({"host": LOOPBACK, "ca": "junk.pem"}, "needs a port"),
-        ({"host": LOOPBACK, "port": None, "ca": "junk.pem"}, "junk.pem: holds no PEM certificate"),
+        ({"host": LOOPBACK, "port": None, "ca": "junk.pem"}, "junk.pem: holds no certificate"),
         ({"host": LOOPBACK, "port": None, "bundle": "."}, "run `pqtestbed serve`"),
     ],
 )
