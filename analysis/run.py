@@ -30,7 +30,10 @@ _DISPLAYED_ROWS = 40
 
 
 class Run:
-    """A stored run. Samples are read when first needed, and nothing is written."""
+    """The run in a directory. Samples are read when first needed, and nothing is written.
+
+    `metric` and `estimator` replace its experiment's. `earlier` adds the cells that this no longer has.
+    """
 
     def __init__(
         self,
@@ -167,15 +170,4 @@ class Run:
         return labelled(side_by_side([run._stored for run in (self, *others)]))
 
 
-def load(
-    path: str | os.PathLike[str],
-    *,
-    metric: Metric | None = None,
-    estimator: Estimator | None = None,
-    earlier: bool = False,
-) -> Run:
-    """Open the run in a directory. `metric` and `estimator` replace those of its experiment.
-
-    With `earlier`, it also has the cells that the experiment no longer has, marked.
-    """
-    return Run(path, metric=metric, estimator=estimator, earlier=earlier)
+load = Run

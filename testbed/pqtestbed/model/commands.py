@@ -1,6 +1,5 @@
 """Reads a command, and finds the files that it depends on, as far as their names show."""
 
-import hashlib
 import os
 import re
 import shlex
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from pqtestbed.model import limits
 from pqtestbed.model.quantities import BadValue
-from pqtestbed.model.user_files import Command, short_digest
+from pqtestbed.model.user_files import Command, file_digest, short_digest
 from pqtestbed.model.values import Context, Schema
 
 _LARGEST_DIGESTED_BYTES = 256 * 1024 * 1024
@@ -24,7 +23,7 @@ class CommandLine:
         if re.search(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]", text):
             raise BadValue("holds a control character; `--dry-run` could not show what it runs")
         files = tuple(
-            (short_digest(os.fsencode(name)), _digest(path))
+            (short_digest(os.fsencode(name)), file_digest(path))
             for name, path in files_of(text, context.directory).items()
         )
         digest = short_digest(" ".join(content for _, content in files).encode())
@@ -69,8 +68,3 @@ def _is_readable(path: Path) -> bool:
         and not str(path.resolve()).startswith(_KERNEL_FILES)
         and path.stat().st_size <= _LARGEST_DIGESTED_BYTES
     )
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:12]

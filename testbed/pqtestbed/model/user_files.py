@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 # Fields that say where something lies on this machine. No run stores them.
 LOCAL_FIELDS = ("path", "folder")
@@ -58,3 +59,8 @@ class Command:
 
 def short_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
+
+
+def file_digest(path: str | Path) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]

@@ -1,18 +1,13 @@
 """Refuses to add to a run what was measured in another way. What is in a cell's id needs no rule here."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pqtestbed.errors import InputError
 from pqtestbed.model import NS_PER_MS, Experiment
+from pqtestbed.model.user_files import file_digest
 from pqtestbed.store.manifest import Manifest, Part
 from pqtestbed.store.state import ELSEWHERE
-
-
-def provider_digests(paths: Iterable[str]) -> list[str]:
-    """They follow the toolchain's own fingerprint in a part's `toolchain`."""
-    return [hashlib.sha256(Path(path).read_bytes()).hexdigest()[:12] for path in paths]
 
 
 def refuse_other_settings(
@@ -28,7 +23,7 @@ def refuse_other_settings(
             )
         if experiment.seed not in (None, stored["seed"]):
             raise _unlike(run_dir, f"the seed {stored['seed']}, not {experiment.seed}", "set it back")
-        if part["toolchain"].split("+")[1:] != provider_digests(experiment.providers):
+        if part["toolchain"].split("+")[1:] != list(map(file_digest, experiment.providers)):
             raise _unlike(
                 run_dir, "other providers in its toolchain, or other builds of them", "restore them"
             )

@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from pqtestbed import __version__
 from pqtestbed.model import NS_PER_MS
+from pqtestbed.model.user_files import file_digest
 from pqtestbed.store.manifest import Part
-from pqtestbed.store.resuming import provider_digests
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.job import Display, Job, Sink
 from pqtestbed.sweep.part_log import PartLog
@@ -70,7 +70,7 @@ def _describe(job: Job, setup: Setup) -> Part:
         cpu=host.cpu,
         cores=len(host.cpus),
         backend=setup.backend or "real",
-        toolchain="+".join([toolchain.fingerprint, *provider_digests(job.experiment.providers)]),
+        toolchain="+".join([toolchain.fingerprint, *map(file_digest, job.experiment.providers)]),
         versions={"pqtestbed": __version__, **toolchain.versions},
         settings={
             "seed": job.seed,

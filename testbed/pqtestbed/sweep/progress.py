@@ -1,7 +1,6 @@
 """Progress on stderr: a bar on a terminal or in Jupyter, and otherwise a line now and then."""
 
 import time
-from collections import deque
 from datetime import timedelta
 from typing import Self
 
@@ -24,6 +23,7 @@ class Progress:
             TextColumn("{task.description}", markup=False),
             console=self._console,
             auto_refresh=False,
+            speed_estimate_period=_RATE_WINDOW_S,
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
@@ -33,7 +33,6 @@ class Progress:
         # By part.
         self._done: dict[str, int] = {}
         self._planned: dict[str, int] = {}
-        self._history: deque[tuple[float, int]] = deque()
         self._total, self._budget_s = 0, 0.0
         self._began_s = self._shown_s = time.monotonic()
 
@@ -64,24 +63,16 @@ class Progress:
         done, planned = sum(self._done.values()), sum(self._planned.values())
         total = max(done, self._total + planned)
         if self._budget_s:
-            share = (now_s - self._began_s) / self._budget_s
-            count, left_s = f"{done:,} samples", max(0.0, (1 - share) * self._budget_s)
+            self._bar.update(self._task, completed=now_s - self._began_s, total=self._budget_s)
+            count = f"{done:,} samples"
         else:
-            share = done / max(1, total)
+            self._bar.update(self._task, completed=done, total=max(1, total))
             count = f"{done:,} of {'about ' if planned else ''}{total:,} samples"
-            left_s = self._time_left_s(now_s, done, total)
+        task = self._bar.tasks[0]
+        left_s = max(0.0, task.remaining or 0) if self._budget_s else task.time_remaining
         left = f"{timedelta(seconds=round(left_s))} left" if left_s else ""
         text = ", ".join(filter(None, (activity, count if done else "", left)))
         if self._has_bar:
-            self._bar.update(self._task, completed=share, description=text, refresh=True)
+            self._bar.update(self._task, description=text, refresh=True)
         else:
             self.say(text)
-
-    def _time_left_s(self, now_s: float, done: int, total: int) -> float:
-        if not done:
-            self._history.clear()
-        self._history.append((now_s, done))
-        while len(self._history) > 2 and self._history[1][0] < now_s - _RATE_WINDOW_S:
-            self._history.popleft()
-        then_s, done_then = self._history[0]
-        return (total - done) * (now_s - then_s) / (done - done_then) if done > done_then else 0

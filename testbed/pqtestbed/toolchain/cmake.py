@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from pqtestbed.errors import HostError
@@ -52,33 +52,24 @@ def build(build_directory: Path, *, what: str, target: str = "install") -> None:
     console = Console(stderr=True)
     if not console.is_terminal:
         print(f"building {what}", file=sys.stderr)
-    with Progress(console=console, disable=not console.is_terminal, redirect_stdout=False) as progress:
-        task = progress.add_task(f"building {what}", total=None)
-        _run_ninja(
-            build_directory,
-            target,
-            what,
-            lambda done, total: progress.update(task, completed=done, total=total),
-        )
-
-
-def _run_ninja(directory: Path, target: str, what: str, on_step: Callable[[int, int], None]) -> None:
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
     messages: collections.deque[str] = collections.deque(maxlen=_ERROR_LINES)
-    with subprocess.Popen(
-        [_tool("ninja"), "-C", directory, "-j", jobs, target],
-        env=_environment(),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as ninja:
-        assert ninja.stdout is not None
+    with (
+        Progress(console=console, disable=not console.is_terminal, redirect_stdout=False) as progress,
+        subprocess.Popen(
+            [_tool("ninja"), "-C", build_directory, "-j", jobs, target],
+            env=_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        ) as ninja,
+    ):
+        task = progress.add_task(f"building {what}", total=None)
         try:
-            for line in ninja.stdout:
+            for line in ninja.stdout or ():
                 if step := _NINJA_STEP.match(line):
-                    on_step(int(step[1]), int(step[2]))
+                    progress.update(task, completed=int(step[1]), total=int(step[2]))
                 else:
                     messages.append(line)
         except BaseException:
