@@ -35,7 +35,9 @@ _UNSAID = (
     *("certificate", "like", "weight_pct"),
 )
 _LEADING = ("workload", "target", "link_name", "profile", "rtt_ms", *LOSS_COLUMNS, "size_bytes", "run")
-_ALL = tuple(dict.fromkeys([*SUITE_COLUMNS, *_LEADING, "protocol", *Cell().columns(), "backend"]))
+_ALL = tuple(
+    dict.fromkeys([*SUITE_COLUMNS, *_LEADING, "protocol", "client_profile", *Cell().columns(), "backend"])
+)
 _ALIASES = {
     "suite": "label",
     "name": "label",

@@ -27,6 +27,7 @@ def labelled(results: Sequence[Result]) -> list[Result]:
     labels = _suite_labels({result.cell.suite for result in results})
     has_profiles = any(result.cell.link.profile for result in results)
     has_link_names = any(result.cell.link.name for result in results)
+    has_clients = len({result.cell.client.profile for result in results}) > 1
     end_names = {
         side: _end_names({getattr(r.cell, side) for r in results}, ours) for side, ours in _OURS.items()
     }
@@ -38,6 +39,9 @@ def labelled(results: Sequence[Result]) -> list[Result]:
     overrides = {profile: _overrides(alike) for (profile,), alike in grouped(results, ["profile"]).items()}
     for result in results:
         columns = {**result.columns, **sizes[result.cell.suite], "label": labels[result.cell.suite]}
+        if has_clients:
+            # A client's own hello makes no other suite.
+            columns["hello"] = result.cell.suite.hello
         if result.generation:
             columns["label"] = f"{columns['label']} ({result.generation})"
         columns["overrides"] = overrides[columns["profile"]]
@@ -156,18 +160,27 @@ def _in_words(suite: Suite) -> dict[str, str]:
         "padding_bytes": f"padding {wording.size(suite.padding_bytes)}",
         "client_sig": f"client {columns['client_sig']}",
         "resume": "resumed",
-        "hello": f"hello of {int(suite.hello):,} B" if suite.hello.isdigit() else "browser's hello",
+        "hello": _hello(suite.hello or ""),
         "certificate": Path(str(suite.certificate)).name,
         "like": f"like {Path(str(suite.like)).name}",
         "intermediates": "intermediates suppressed",
         "compression": suite.compression,
         "early_data": "0-RTT",
+        "ocsp": "OCSP",
     }
     for name, usual in zip(("mtc_hashes", "mtc_cosignatures"), MTC_PROOFS[suite.mtc], strict=True):
         defaults[name] = usual
+    # Which one is usual depends on the client.
+    defaults["hello"] = None if suite.hello else columns["hello"]
     return {
         name: ""
         if columns[name] == defaults[name]
         else shorter.get(name, wording.setting(name, columns[name]))
         for name in _OPTIONS
     }
+
+
+def _hello(hello: str) -> str:
+    return (
+        f"hello of {int(hello):,} B" if hello.isdigit() else f"{hello} hello".replace("browser", "browser's")
+    )

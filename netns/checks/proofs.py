@@ -22,6 +22,8 @@ PROOFS: dict[str, list[SettingTrial | Callable[..., object]]] = {
     "duplicate_pct": [impairments.DUPLICATE],
     "corrupt_pct": [impairments.CORRUPT],
     "congestion": [tcp.START],
+    "congestion_client": [tcp.START],
+    "congestion_server": [tcp.START],
     "initcwnd": [tcp.START],
     "initcwnd_client": [tcp.START],
     "initcwnd_server": [tcp.START],

@@ -41,12 +41,15 @@ def _measure_start(bench: Bench) -> Proof:
     """What each end of a new connection starts with."""
     tcp, full_bytes = bench.lane.tcp, bench.lane.link.mtu - TCP_IP_BYTES
     with connected(bench.network.client, bench.network.server, bench.lane) as ends:
-        names = [end.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16) for end in ends]
+        names = [
+            end.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16).rstrip(b"\0").decode()
+            for end in ends
+        ]
         windows = [tcp_info(end, "snd_cwnd") for end in ends]
         # Each end knows the other's. A SYN-ACK can't scale the server's.
         offered = [tcp_info(end, "snd_wnd") for end in ends] if tcp.initrwnd else []
     pairs: list[tuple[str, object, object]] = [
-        *(("congestion", name.rstrip(b"\0").decode(), tcp.congestion) for name in names),
+        *(("congestion", *pair) for pair in zip(names, tcp.congestions, strict=True)),
         *(("initcwnd", *pair) for pair in zip(windows, tcp.initcwnds, strict=True)),
     ]
     if tcp.initrwnd:

@@ -145,26 +145,26 @@ def route_lane(lane: Lane, client: Interface, server: Interface) -> None:
     """Send the lane's packets by these interfaces, with its TCP settings."""
     metrics = (
         ("RTAX_INITRWND", lane.tcp.initrwnd or 0),
-        # The sysctl for this is refused inside a namespace.
-        ("RTAX_CC_ALGO", lane.tcp.congestion),
-        # Otherwise a program could choose another once it is connected.
+        # Otherwise a program could choose another congestion control once it is connected.
         ("RTAX_LOCK", 1 << _RTAX_CC_ALGO),
     )
     sides = (
         (client, lane.client_address, lane.server_address),
         (server, lane.server_address, lane.client_address),
     )
-    for (interface, source, destination), initcwnd in zip(sides, lane.tcp.initcwnds, strict=True):
+    ends = zip(sides, lane.tcp.initcwnds, lane.tcp.congestions, strict=True)
+    for (interface, source, destination), initcwnd, congestion in ends:
         try:
-            own = nested(*metrics, ("RTAX_INITCWND", initcwnd))
+            # The sysctl for congestion control is refused inside a namespace.
+            own = nested(*metrics, ("RTAX_INITCWND", initcwnd), ("RTAX_CC_ALGO", congestion))
             route(interface, destination, [("RTA_PREFSRC", source), ("RTA_METRICS", own)])
         except Refused as refusal:
             available = congestion_controls()
-            if refusal.errno != errno.EINVAL or lane.tcp.congestion in available:
+            if refusal.errno != errno.EINVAL or congestion in available:
                 raise
             raise HostError(
-                f"tcp.congestion: this kernel has no {lane.tcp.congestion}, only {', '.join(available)}. "
-                f"Pick one of those, or load it with: sudo modprobe tcp_{lane.tcp.congestion}"
+                f"tcp.congestion: this kernel has no {congestion}, only {', '.join(available)}. "
+                f"Pick one of those, or load it with: sudo modprobe tcp_{congestion}"
             ) from None
 
 

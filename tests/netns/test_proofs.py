@@ -44,6 +44,8 @@ FAULTS = [
     ("duplicate_pct", 10, 30, "duplicate at 10%"),
     ("corrupt_pct", 10, 0, "corrupt at 10% hit 0"),
     ("congestion", "cubic", "reno", "congestion is reno, not cubic"),
+    ("congestion_client", "reno", None, "congestion is cubic, not reno"),
+    ("congestion_server", "reno", None, "congestion is cubic, not reno"),
     ("initcwnd", 10, 11, "initcwnd is 11, not 10"),
     ("initcwnd_client", 4, None, "initcwnd is 10, not 4"),
     ("initcwnd_server", 30, None, "initcwnd is 10, not 30"),
@@ -61,7 +63,9 @@ def settings_of(kind):
 
 
 def test_every_setting_has_a_proof():
-    assert {name for name, checks in PROOFS.items() if checks} == settings_of(Link) | settings_of(Tcp)
+    # The client makes the second connection, and the link has no part in that.
+    of_the_link = settings_of(Link) | (settings_of(Tcp) - {"backup_after_ns"})
+    assert {name for name, checks in PROOFS.items() if checks} == of_the_link
 
 
 def test_every_setting_has_a_planted_fault():

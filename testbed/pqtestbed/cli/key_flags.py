@@ -32,7 +32,7 @@ def add_to(parser: argparse.ArgumentParser, defaults: Mapping[str, str]) -> None
             form = {"nargs": len(key.kind.names), "metavar": tuple(map(str.upper, key.kind.names))}
         help = (key.help + (f" (default: {defaults[name]})" if name in defaults else "")).replace("%", "%%")
         # The short name of QUIC's window is TCP's flag too, and sets both.
-        spellings = [flag, name] if section == "quic" and name != "initcwnd" else [flag]
+        spellings = [flag, name] if section == "quic" and not name.startswith("initcwnd") else [flag]
         groups[section].add_argument(
             *(f"--{each.replace('_', '-')}" for each in spellings), action="append", help=help, **form
         )
@@ -58,9 +58,10 @@ def source_of(command: str, arguments: argparse.Namespace, suites: Sequence[str]
 
 def _share_window(source: dict[str, Any], protocols: Sequence[str]) -> None:
     tcp = source.get("tcp", {})
-    if "quic" in protocols and "initcwnd" in tcp:
-        source.setdefault("quic", {}).setdefault("initcwnd", tcp["initcwnd"])
-        if "tls" not in protocols and len(tcp) == 1:
+    windows = {name: value for name, value in tcp.items() if name.startswith("initcwnd")}
+    if "quic" in protocols and windows:
+        source["quic"] = windows | source.get("quic", {})
+        if "tls" not in protocols and tcp == windows:
             del source["tcp"]
 
 

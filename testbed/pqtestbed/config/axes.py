@@ -186,8 +186,10 @@ def too_many_cells(name: str, node: Node) -> InputError:
 def _advice(text: str, value: Node, known: Collection[str]) -> str:
     homes = {fold(key): f"under {name}" for name, section in SECTIONS.items() for key in section.keys}
     homes |= {fold(key): "at the top level" for key in [*SETTINGS, *AXES, *SECTIONS, *LISTS, "schemes"]}
-    homes["initcwnd"] = "under tcp or quic"
-    homes |= dict.fromkeys(SECTIONS["client"].keys.keys() - {"name"}, "under client or server")
+    for one, other in (("tcp", "quic"), ("client", "server")):
+        shared = (SECTIONS[one].keys.keys() & SECTIONS[other].keys.keys()) - {"name"}
+        homes |= dict.fromkeys(map(fold, shared), f"under {one} or {other}")
+    homes["profile"] = "under link or client"
     if fold(text) in homes:
         return f"it belongs {homes[fold(text)]}"
     if fold(text) in _ONE_WAY_KEYS:

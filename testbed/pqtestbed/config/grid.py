@@ -38,6 +38,7 @@ class Grid:
             elif name in AXES:
                 axes[name] = read_axis(name, AXES[name], node, context, room)
                 room //= len(axes[name])
+        _imply_browser(entries)
         self._values = values = {name: _distinct(name, entries[name]) for name in entries}
         if "tls" in values:
             others = math.prod(len(each) for name, each in (values | axes).items() if name != "tls")
@@ -48,7 +49,14 @@ class Grid:
         axes |= {name: list(distinct) for name, distinct in values.items()}
         fields = [field_names(Cell)[name] for name in axes]
         points = (dict(zip(fields, point, strict=True)) for point in itertools.product(*axes.values()))
-        self.cells = tuple(dict.fromkeys(map(_cell_at, points)))
+        cells: dict[str, Cell] = {}
+        for cell in map(_cell_at, points):
+            first = cells.setdefault(cell.id, cell)
+            if first.suite.name != cell.suite.name:
+                raise values["tls"][cell.suite].error(
+                    "hello", f"with this client, it is the same as {shown(first.suite.label)}; remove one"
+                )
+        self.cells = tuple(cells.values())
 
     def error(self, cell: Cell, reason: str) -> InputError:
         """At the key that keeps the cell from being measured."""
@@ -64,11 +72,27 @@ class Grid:
         return self._found[name][0].error(f"{name}: {reason}")
 
 
+def _imply_browser(entries: dict[str, list[Written]]) -> None:
+    """It holds for the whole experiment, since suites can be compared only with one client."""
+    hellos = [entry.axes.get("hello", []) for entry in entries.get("tls", ())]
+    speaks_of_browsers = any("browser" in each for each in hellos)
+    if not (speaks_of_browsers or any("weight" in entry.axes for entry in entries.get("link", ()))):
+        return
+    unsaid = [Written(entries.get("tls", entries.get("link", []))[0].node, {}, {})]
+    clients = [e for e in entries.setdefault("client", unsaid) if not e.axes.keys() & {"profile", "command"}]
+    for entry in clients:
+        entry.axes["profile"] = ["browser"]
+    # Where only some suites ask for a browser's hello, it is meant to set them apart.
+    for entry in entries["tls"] if clients and speaks_of_browsers else ():
+        entry.axes.setdefault("hello", ["minimal"])
+
+
 def _cell_at(point: dict[str, Any]) -> Cell:
     """Without the settings of other protocols."""
-    others = [
-        each.section for name, each in TRANSPORTS.items() if name != point.get("protocol", Cell.protocol)
-    ]
+    protocol = point.get("protocol", Cell.protocol)
+    others = [each.section for name, each in TRANSPORTS.items() if name != protocol]
+    if "server" in point and not TRANSPORTS[protocol].has_builds:
+        point["server"] = replace(point["server"], build=Cell.server.build)
     return Cell(**{field: value for field, value in point.items() if field not in others})
 
 

@@ -5,6 +5,7 @@ is refused, because the user expects an effect that the run would not have.
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from pqtestbed.config.axes import Point, Written
 from pqtestbed.config.parsed_files import identified
 from pqtestbed.config.site_chains import with_site_chain
 from pqtestbed.errors import InputError
-from pqtestbed.model import Link, Suite, Tcp, Workload
+from pqtestbed.model import Link, Quic, Suite, Tcp, Workload
 from pqtestbed.model.experiment import SECTIONS
 from pqtestbed.model.keys import field_names, keys_of
 from pqtestbed.model.profiles import PROFILES
@@ -20,6 +21,7 @@ from pqtestbed.model.suite import MTC_PROOFS
 from pqtestbed.model.user_files import UserFile
 from pqtestbed.model.values import Context, Location
 
+_Step = Callable[[Point, Written], Point]
 # When a key has no effect, and the test that a point must pass for it to have one.
 _Need = tuple[str, Callable[[Point], object]]
 
@@ -29,9 +31,17 @@ def _for_kinds(kinds: tuple[str, ...]) -> _Need:
     return when, lambda point: point.get("kind", Workload.kind) in kinds
 
 
+def _unless_both_ends(key: str) -> _Need:
+    when = f"beside both {key}_client and {key}_server; remove it"
+    return when, lambda point: not {f"{key}_client", f"{key}_server"} <= point.keys()
+
+
 _OF_AN_END: dict[str, _Need] = {
     "package": ("without a command", lambda point: "command" in point),
-    "nginx": ("on a command; make each an entry of a list", lambda point: "command" not in point),
+    **dict.fromkeys(
+        ("nginx", "build", "profile"),
+        ("on a command; make each an entry of a list", lambda point: "command" not in point),
+    ),
     "slowdown": (
         "beside a device; keep one, or make each an entry of a list",
         lambda point: "device" not in point,
@@ -48,21 +58,17 @@ _NEEDS: dict[str, dict[str, _Need]] = {
             lambda point: point.get("loss_up") or point.get("loss_down"),
         ),
     },
-    "tcp": {
-        "initcwnd": (
-            "beside both initcwnd_client and initcwnd_server; remove it",
-            lambda point: not {"initcwnd_client", "initcwnd_server"} <= point.keys(),
-        )
-    },
+    "tcp": {key: _unless_both_ends(key) for key in ("initcwnd", "congestion")},
+    "quic": {key: _unless_both_ends(key) for key in ("initcwnd", "initial_rtt")},
     "tls": {
         "sct_sig": ("without SCTs; remove it", lambda point: point.get("scts")),
         "intermediates": (
             "without a chain that has some; remove it",
             lambda point: len(point.get("sig", ())) > 2,
         ),
-        "compression": (
-            "on a resumed handshake, which has no certificate",
-            lambda point: not point.get("resume"),
+        **dict.fromkeys(
+            ("compression", "ocsp"),
+            ("on a resumed handshake, which has no certificate", lambda point: not point.get("resume")),
         ),
         "mtc_hashes": ("without `mtc`; remove it", lambda point: "mtc" in point),
         "mtc_cosignatures": (
@@ -128,11 +134,17 @@ def _link(point: Point, entry: Written) -> Point:
     return _PROFILE_POINTS.get(point.get("profile", ""), {}) | _by_direction(point)
 
 
-def _windows(point: Point, _: Written) -> Point:
-    usual = point.get("initcwnd", Tcp.initcwnd)
-    return {
-        key: value for key, value in point.items() if not (key.startswith("initcwnd_") and value == usual)
-    }
+def _by_end(holder: type[Tcp | Quic], point: Point, _: Written) -> Point:
+    """Without an end's own key where that end would have the same anyway."""
+
+    def in_effect(own: Point) -> object:
+        ends = holder(**{field_names(holder)[key]: value for key, value in own.items()})
+        return ends.initcwnds, ends.congestions if isinstance(ends, Tcp) else ends.initial_rtts_ns
+
+    for key in [key for key in point if key.endswith(("_client", "_server"))]:
+        if in_effect(without := {name: point[name] for name in point if name != key}) == in_effect(point):
+            point = without
+    return point
 
 
 def _target(point: Point, entry: Written) -> Point:
@@ -166,9 +178,10 @@ def _suite_defaults(point: Point, _: Written) -> Point:
 
 
 # What is done to a point before its keys are held against their needs, and after.
-_STEPS = {
+_STEPS: dict[str, tuple[_Step, _Step]] = {
     "link": (_link, _as_written),
-    "tcp": (_as_written, _windows),
+    "tcp": (_as_written, partial(_by_end, Tcp)),
+    "quic": (_as_written, partial(_by_end, Quic)),
     "target": (_target, _as_written),
     "tls": (_suite, _suite_defaults),
 }

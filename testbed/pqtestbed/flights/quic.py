@@ -81,8 +81,8 @@ class _QuicConnection(Timeline):
         self._handshake_flights = recording["handshake_flights"]
         self._is_fetch = cell.workload.kind != "handshake"
         self._flights = recording["flights"][: None if self._is_fetch else self._handshake_flights]
-        self._client = _Endpoint("client", quic.datagram_bytes, quic.initcwnd * quic.datagram_bytes)
-        self._server = _Endpoint("server", _SERVER_DATAGRAM_BYTES, quic.initcwnd * _SERVER_DATAGRAM_BYTES)
+        self._client = _Endpoint("client", quic.datagram_bytes, quic.initcwnds[0] * quic.datagram_bytes)
+        self._server = _Endpoint("server", _SERVER_DATAGRAM_BYTES, quic.initcwnds[1] * _SERVER_DATAGRAM_BYTES)
         if amplification_limit and not quic.retry:
             self._server.credit = 0
         self._missing = [
@@ -143,7 +143,7 @@ class _QuicConnection(Timeline):
             - self._overhead_bytes(client, _INITIAL)
             - _frame_bytes(0, client.datagram_bytes)
         )
-        count = min(self._cell.quic.initcwnd, math.ceil(self._flights[0]["bytes"] / room))
+        count = min(self._cell.quic.initcwnds[0], math.ceil(self._flights[0]["bytes"] / room))
         arrivals = [self.carry("client", client.datagram_bytes + UDP_IP_BYTES) for _ in range(count)]
         self.now = arrivals[0]
         self.now = self.carry("server", _RETRY_BYTES + UDP_IP_BYTES)

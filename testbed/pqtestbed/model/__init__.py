@@ -11,7 +11,7 @@ from pqtestbed.model.ids import content_id
 from pqtestbed.model.keys import ColumnValue
 from pqtestbed.model.link import FIRST_SERVER_ADDRESS, Backend, Link, RequestedBackend, Target, Tcp
 from pqtestbed.model.quantities import NS_PER_MS, NS_PER_S
-from pqtestbed.model.stack import End, Quic, ServerEnd, Stack
+from pqtestbed.model.stack import ClientEnd, End, Quic, ServerEnd, Stack
 from pqtestbed.model.suite import SERVER_NAME, Exchange, Suite
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "SERVER_NAME",
     "Backend",
     "Cell",
+    "ClientEnd",
     "ColumnValue",
     "End",
     "Estimator",

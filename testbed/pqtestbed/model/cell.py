@@ -1,7 +1,7 @@
 """A cell, and its result columns."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -17,9 +17,9 @@ from pqtestbed.model.keys import (
     keys_of,
 )
 from pqtestbed.model.link import BELOW_100_PCT, LOSS, Link, Target, Tcp
-from pqtestbed.model.quantities import COUNT, NS_PER_S, SIZE, TIME
+from pqtestbed.model.quantities import COUNT, NS_PER_MS, NS_PER_S, SIZE, TIME
 from pqtestbed.model.scheme import SCHEME, Scheme
-from pqtestbed.model.stack import End, Quic, ServerEnd, Stack
+from pqtestbed.model.stack import CLIENT_PROFILES, ClientEnd, Quic, ServerEnd, Stack
 from pqtestbed.model.suite import Exchange, Suite
 from pqtestbed.model.transports import DEFAULT_PROTOCOL, TRANSPORTS
 from pqtestbed.model.values import Choice, HostName, Name, Number
@@ -168,9 +168,16 @@ class Cell:
     workload: Annotated[
         Workload, Section("workload", Workload, "What each connection does", shorthand="kind")
     ] = Workload()
-    client: Annotated[End, Section("client", End, "Your own client, or a slower one", prefix="client_")] = (
-        End()
-    )
+    client: Annotated[
+        ClientEnd,
+        Section(
+            "client",
+            ClientEnd,
+            "A browser, your own client, or a slower one",
+            prefix="client_",
+            shorthand="profile",
+        ),
+    ] = ClientEnd()
     server: Annotated[
         ServerEnd, Section("server", ServerEnd, "Your own server, or a slower one", prefix="server_")
     ] = ServerEnd()
@@ -183,11 +190,34 @@ class Cell:
 
     @cached_property
     def id(self) -> str:
-        return content_id(self)
+        return content_id(self.canonical)
+
+    @property
+    def canonical(self) -> "Cell":
+        """Without the keys that only repeat the client's profile."""
+        cell, profile = self, CLIENT_PROFILES[self.client.profile]
+        if self.suite.hello == profile.hello:
+            cell = replace(cell, suite=replace(self.suite, hello=None))
+        if self.tcp.backup_after_ns == profile.backup_after_ns:
+            cell = replace(cell, tcp=replace(self.tcp, backup_after_ns=None))
+        return cell
+
+    @property
+    def hello(self) -> str:
+        return self.suite.hello or CLIENT_PROFILES[self.client.profile].hello
+
+    @cached_property
+    def backup_after_ns(self) -> int:
+        """0 if the client never makes a second connection."""
+        if not self.stack.transport.connects_first:
+            return 0
+        own_ns = self.tcp.backup_after_ns
+        return CLIENT_PROFILES[self.client.profile].backup_after_ns if own_ns is None else own_ns
 
     @cached_property
     def exchange(self) -> Exchange:
-        return Exchange(self.stack, self.suite.unnamed, self.workload.page_bytes)
+        suite = replace(self.suite, name=None, hello=None if self.hello == "minimal" else self.hello)
+        return Exchange(self.stack, suite, self.workload.page_bytes)
 
     @cached_property
     def stack(self) -> Stack:
@@ -251,6 +281,13 @@ class Cell:
             row[name] = key.column_value(value) if path and applies else None
         row["loss_pct"] = round((self.link.loss_up_pct + self.link.loss_down_pct) / 2, 9)
         row["first_share"] = self.suite.first_share or self.suite.kex
+        row["hello"], row["backup_after_ms"] = self.hello, self.backup_after_ns / NS_PER_MS or None
+        row["congestion_client"], row["congestion_server"] = self.tcp.congestions
+        row["initial_rtt_client_ms"], row["initial_rtt_server_ms"] = (
+            ns / NS_PER_MS for ns in self.quic.initial_rtts_ns
+        )
+        row |= {"client_profile": None} if self.client.command else {}
+        row |= {"server_build": None} if self.server.command or self.target else {}
         row |= dict.fromkeys((*foreign_columns(self.protocol), *_WINDOW_COLUMNS))
         if settings := self.transport_settings:
             row |= dict(zip(_WINDOW_COLUMNS, (settings.initcwnd, *settings.initcwnds), strict=True))
@@ -280,6 +317,8 @@ _ALWAYS_SHOWN = ("kex", "sig", "rtt_ms", "loss_pct")
 _FOLLOWS = {
     **dict.fromkeys(("loss_up_pct", "loss_down_pct"), "loss_pct"),
     **dict.fromkeys(("initcwnd_client", "initcwnd_server"), "initcwnd"),
+    **dict.fromkeys(("congestion_client", "congestion_server"), "congestion"),
+    **dict.fromkeys(("initial_rtt_client_ms", "initial_rtt_server_ms"), "initial_rtt_ms"),
     "first_share": "kex",
 }
 
@@ -310,7 +349,10 @@ _WINDOW_COLUMNS = ("initcwnd", "initcwnd_client", "initcwnd_server")
 def foreign_columns(protocol: str | None) -> list[str]:
     """Those that are empty under that protocol, being of another's settings. Of None, those of every one."""
     others = [(each.section,) for name, each in TRANSPORTS.items() if name != protocol]
-    return [name for name, (_, path) in COLUMNS.items() if path[:1] in others and name not in _WINDOW_COLUMNS]
+    names = [
+        name for name, (_, path) in COLUMNS.items() if path[:1] in others and name not in _WINDOW_COLUMNS
+    ]
+    return names if protocol and TRANSPORTS[protocol].has_builds else [*names, "server_build"]
 
 
 def shown_columns(cells: Sequence[Cell]) -> list[str]:
@@ -325,10 +367,15 @@ def shown_columns(cells: Sequence[Cell]) -> list[str]:
         name
         for name in ("cell", *COLUMNS)
         if name in ("cell", *_ALWAYS_SHOWN, "mode")
-        or any(
-            row[name] != (row[_FOLLOWS[name]] if name in _FOLLOWS else usual[name]) for row, usual in pairs
-        )
+        or any(row[name] != _expected(name, row, usual) for row, usual in pairs)
     ]
+
+
+def _expected(name: str, row: dict[str, ColumnValue], usual: dict[str, ColumnValue]) -> ColumnValue:
+    if row[name] is None and name in ("client_profile", "server_build", *_FOLLOWS):
+        return None
+    leading = row[_FOLLOWS[name]] if name in _FOLLOWS else None
+    return usual[name] if leading is None else leading
 
 
 def group_by(members: Iterable[_Member], key: Callable[[_Member], _Group]) -> dict[_Group, list[_Member]]:

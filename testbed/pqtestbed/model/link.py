@@ -8,7 +8,7 @@ from pqtestbed.model.keys import MBIT, MS, PCT, Key, Unit
 from pqtestbed.model.profiles import PROFILES
 from pqtestbed.model.quantities import COUNT, PACKETS, PERCENT, RATE, SIZE, TIME
 from pqtestbed.model.user_files import UserFile
-from pqtestbed.model.values import Choice, Flag, HostName, Location, Name, Number
+from pqtestbed.model.values import Choice, Flag, HostName, Location, Name, Number, TimeOrNever
 
 # The first lane's. Leaf certificates carry it, so that ordinary clients can verify the server in `exec`.
 FIRST_SERVER_ADDRESS = "198.19.0.1"
@@ -21,9 +21,10 @@ _SHARE = Number(PERCENT, "0%", "100%")
 _RATE = Number(RATE, "1kbit", "100Gbit")
 _USUAL_RECEIVE_BUFFER_BYTES = 131072
 _WINDOW = Number(PACKETS, "1", "1000")
-_CONGESTION = (
+_CONGESTIONS = (
     "cubic reno bbr bic cdg dctcp highspeed htcp hybla illinois lp nv scalable vegas veno westwood yeah"
 )
+_CONGESTION = Choice(tuple(_CONGESTIONS.split()))
 
 LOSS = Key("loss", BELOW_100_PCT, "Share of packets lost in each direction", unit=PCT)
 _BOTH_RATES = Key("rate", _RATE, "Bits a second in each direction", off="unlimited")
@@ -177,7 +178,7 @@ class Tcp:
 
     congestion: Annotated[
         str,
-        Key("congestion", Choice(tuple(_CONGESTION.split())), "Congestion control", speaks_for_itself=True),
+        Key("congestion", _CONGESTION, "Congestion control", speaks_for_itself=True),
     ] = "cubic"
     initcwnd: Annotated[int, Key("initcwnd", _WINDOW, "Initial congestion window, in segments")] = 10
     syn_backoff: Annotated[
@@ -197,6 +198,30 @@ class Tcp:
     initrwnd: Annotated[
         int | None, Key("initrwnd", _WINDOW, "Initial receive window, in segments", off="auto")
     ] = None
+    congestion_client: Annotated[
+        str | None,
+        Key("congestion_client", _CONGESTION, "The client's, in place of congestion", title="client's"),
+    ] = None
+    congestion_server: Annotated[
+        str | None,
+        Key("congestion_server", _CONGESTION, "The server's, in place of congestion", title="server's"),
+    ] = None
+    # None leaves it to the client's profile.
+    backup_after_ns: Annotated[
+        int | None,
+        Key(
+            "backup_after",
+            TimeOrNever(TIME, "1ms", "1h"),
+            "When a second connection races one that has not connected, or never",
+            unit=MS,
+            title="second connection after",
+        ),
+    ] = None
+
+    @property
+    def congestions(self) -> tuple[str, str]:
+        """The client's and the server's."""
+        return self.congestion_client or self.congestion, self.congestion_server or self.congestion
 
     @property
     def initcwnds(self) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from pqtestbed.errors import InputError
 from pqtestbed.model.cell import COLUMNS, Cell, Metric
 from pqtestbed.model.headers import UDP_IP_BYTES
 from pqtestbed.model.quantities import NS_PER_MS, TIME
+from pqtestbed.model.stack import Quic
 
 # With more draws than this, a sample says next to nothing about any loss rate but its own.
 _MOST_POOLED_PACKETS = 200
@@ -61,6 +62,11 @@ def _lacks_our_provider(cell: Cell) -> bool:
     return any(end.command and end.package != "openssl" for end in (cell.client, cell.server))
 
 
+def _tunes_quic_server(cell: Cell) -> bool:
+    own, usual = cell.quic, Quic()
+    return (own.initcwnds[1], own.initial_rtts_ns[1]) != (usual.initcwnds[1], usual.initial_rtts_ns[1])
+
+
 def _unpoolable(cell: Cell) -> str:
     return next(filter(None, (each.why_not_pooled for each in cell.link.impairments.values())), "")
 
@@ -73,7 +79,7 @@ _CLIENT_COMMAND = _with("client_command", label="`client.command`")
 _COMMAND = _with("client_command", "server_command")
 _SLOWED = _with("client_slowdown", "client_device", "server_slowdown", "server_device")
 _MODELLED = _where("A modelled scheme", lambda cell: cell.suite.schemes, "sig", "kex")
-_MTC, _EARLY_DATA = _with("mtc"), _with("early_data")
+_MTC, _EARLY_DATA, _OCSP = _with("mtc"), _with("early_data"), _with("ocsp")
 
 POOLING, GATE, COMPARE = Feature("Pooling"), Feature("`--fail-over`"), Feature("`compare`")
 HEADROOM, EXEC, SERVE, PCAP = (Feature(f"`{name}`") for name in ("headroom", "exec", "serve", "--pcap"))
@@ -85,7 +91,12 @@ METRICS: dict[Metric | None, Feature] = {
 RULES = [
     Rule(_COMMAND, _REPLAY, "a command can't be replayed; it needs `mode: live`"),
     Rule(_COMMAND, _SLOWED, "a command can't be slowed down"),
-    Rule(_SLOWED, _LIVE, "a side is slowed only in replay; set `mode: replay`"),
+    Rule(
+        _with("server_slowdown", "server_device", label="`server.slowdown`, `server.device`"),
+        _LIVE,
+        "the server is slowed only in replay; set `mode: replay`",
+    ),
+    Rule(_SLOWED, _THROUGHPUT, "throughput is the server's, and a slower client changes nothing of it"),
     Rule(_THROUGHPUT, _REPLAY, "throughput needs real handshakes; set `mode: live`"),
     Rule(_LOAD, _REPLAY, "a load needs real handshakes; set `mode: live`"),
     Rule(
@@ -98,10 +109,17 @@ RULES = [
     Rule(_EARLY_DATA, _with("first_share"), "a retry request refuses 0-RTT data"),
     Rule(_MTC, _with("scts"), "a Merkle Tree Certificate has no SCTs"),
     Rule(_MTC, _with("intermediates"), "a Merkle Tree Certificate has no intermediates"),
+    Rule(_MTC, _OCSP, "a Merkle Tree Certificate has no issuer to sign a response"),
+    Rule(_with("certificate"), _OCSP, "a response needs the issuer's key; give the chain as `like`"),
+    Rule(_with("server_command"), _OCSP, "only our nginx is given the response to staple"),
     Rule(
-        _with("client_device", "server_device"),
-        _MODELLED,
-        "a device has no times for a modelled scheme; use `slowdown`",
+        Feature(
+            "The server's `initcwnd` or `initial_rtt`",
+            _tunes_quic_server,
+            tuple(("quic", key + end) for key in ("initcwnd", "initial_rtt") for end in ("_server", "")),
+        ),
+        _with("server_build", label="`server.build: stock`"),
+        "stock nginx has these as constants; set the client's alone, or use `server.build: patched`",
     ),
     Rule(
         _MODELLED,
@@ -111,7 +129,7 @@ RULES = [
     Rule(_THROUGHPUT, _CLIENT_COMMAND, "throughput needs our own client"),
     Rule(_LOAD, _COMMAND, "a load needs our own client and server, whose controls it replays"),
     Rule(
-        _with("hello", "first_share", "resume", "compression", "mtc"),
+        _with("hello", "backup_after_ms", "first_share", "resume", "compression", "mtc", "ocsp"),
         _CLIENT_COMMAND,
         "this steers our client, which client.command replaces",
     ),
@@ -132,7 +150,7 @@ RULES = [
     Rule(_LOAD, _TARGET, "a load needs the server's CPU use, which a target doesn't tell"),
     Rule(_MODELLED, _ANY_SERVER, "only `pqtestbed serve` knows a modelled scheme; give the target a bundle"),
     Rule(
-        _with("like", "certificate", "mtc", "intermediates", "client_sig", "padding_bytes", "scts"),
+        _with("like", "certificate", "mtc", "intermediates", "client_sig", "padding_bytes", "scts", "ocsp"),
         _ANY_SERVER,
         "this needs our certificates, so a target with a bundle in place of ca",
     ),
@@ -151,8 +169,9 @@ RULES = [
     ),
     Rule(
         _where(
-            "`initial_rtt` with a fraction of 1ms",
-            lambda cell: cell.quic.initial_rtt_ns % NS_PER_MS,
+            "The server's `initial_rtt` with a fraction of 1ms",
+            lambda cell: cell.quic.initial_rtts_ns[1] % NS_PER_MS,
+            "initial_rtt_server_ms",
             "initial_rtt_ms",
         ),
         None,
@@ -245,6 +264,7 @@ RULES = [
 
 def broken_rule(cell: Cell, use: Feature | None = None) -> Rule | None:
     """The first that keeps it from that use or, without one, from being measured at all."""
+    cell = cell.canonical
     for rule in _rules_of(use):
         if all(each.test(cell) for each in (rule.beside, rule.feature) if each and each.test):
             return rule

@@ -30,6 +30,25 @@ class Program(NamedTuple):
 _OURS = Program(is_ours=True, times_handshake=True, needs_own_lane=False, start_ms=0)
 # It starts anew for each attempt, at the gentle pace that such bursts allow.
 _COMMAND = Program(is_ours=False, times_handshake=False, needs_own_lane=True, start_ms=40)
+_CHROMIUM = Program(is_ours=False, times_handshake=True, needs_own_lane=True, start_ms=450)
+
+
+class ClientProfile(NamedTuple):
+    """A client, and what it does where the experiment does not say."""
+
+    label: str
+    program: Program
+    hello: str
+    # 0 for never.
+    backup_after_ns: int
+
+
+CLIENT_PROFILES = {
+    "plain": ClientProfile("s_timer", _OURS, "minimal", 0),
+    # Chrome's kMaxConnectRetryIntervalMs, and Firefox's network.http.connection-retry-timeout.
+    "browser": ClientProfile("s_timer as a browser", _OURS, "browser", 250 * NS_PER_MS),
+    "chromium": ClientProfile("Chromium", _CHROMIUM, "browser", 250 * NS_PER_MS),
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +63,7 @@ class End:
         Key(
             "slowdown",
             Number(FACTOR, "0.001", "10_000"),
-            "Multiplies this side's compute time, in replay",
+            "Multiplies this side's compute time; the server's only in replay",
             unit=Unit("", "", per_field=1),
         ),
     ] = 1.0
@@ -53,7 +72,7 @@ class End:
         Key(
             "device",
             Location("file", "timings", client_only=True),
-            "What `pqtestbed primitives --json` wrote on the device, for replay",
+            "What `pqtestbed primitives --json` wrote on the device",
             off="none",
         ),
     ] = None
@@ -83,6 +102,28 @@ class End:
 
 
 @dataclass(frozen=True)
+class ClientEnd(End):
+    profile: Annotated[
+        str,
+        Key(
+            "profile",
+            Choice(CLIENT_PROFILES),
+            "One socket as in the papers, or a browser; that is the default beside its hello or weights",
+            title="client",
+        ),
+    ] = "plain"
+
+    @property
+    def program(self) -> Program:
+        return _COMMAND if self.command else CLIENT_PROFILES[self.profile].program
+
+    @property
+    def as_run(self) -> Self:
+        """Our own client is told of its hello by the suite, and of its timers with each attempt."""
+        return replace(super().as_run, profile="plain" if self.program.is_ours else self.profile)
+
+
+@dataclass(frozen=True)
 class ServerEnd(End):
     nginx: Annotated[
         UserFile | None,
@@ -90,9 +131,24 @@ class ServerEnd(End):
             "nginx", Location("file", "text"), "A file of directives for our nginx's server block", off="none"
         ),
     ] = None
+    build: Annotated[
+        str,
+        Key(
+            "build",
+            Choice(("patched", "stock")),
+            "Over QUIC: nginx with our mends and settings, or with its own code and defaults",
+            title="nginx",
+        ),
+    ] = "patched"
 
     def label(self, ours: str) -> str:
         return super().label(f"{ours} with {PurePath(self.nginx.name).name}" if self.nginx else ours)
+
+
+_WINDOW = Number(PACKETS, "2", "1000")
+_INITIAL_RTT = Number(TIME, "1ms", "60s")
+# A browser's (quiche's kInitialRttMs, and neqo's), and nginx's, which is RFC 9002's.
+_USUAL_INITIAL_RTTS_NS = 100 * NS_PER_MS, 333 * NS_PER_MS
 
 
 @dataclass(frozen=True)
@@ -101,7 +157,7 @@ class Quic:
 
     initcwnd: Annotated[
         int,
-        Key("initcwnd", Number(PACKETS, "2", "1000"), "Initial congestion window of both ends, in datagrams"),
+        Key("initcwnd", _WINDOW, "Initial congestion window of both ends, in datagrams"),
     ] = 10
     datagram_bytes: Annotated[
         int,
@@ -111,31 +167,66 @@ class Quic:
             "Size of the client's datagrams",
             unit=Unit("", "B"),
         ),
-    ] = 1200
+    ] = 1250
     initial_rtt_ns: Annotated[
-        int,
+        int | None,
         Key(
             "initial_rtt",
-            Number(TIME, "1ms", "60s"),
+            _INITIAL_RTT,
             "The RTT that both ends assume until they have measured it",
             unit=MS,
             title="initial RTT",
         ),
-    ] = 333 * NS_PER_MS
+    ] = None
     retry: Annotated[
         bool, Key("retry", Flag(), "The server validates the client's address first", title="Retry")
     ] = False
+    initcwnd_client: Annotated[
+        int | None, Key("initcwnd_client", _WINDOW, "The client's, in place of initcwnd")
+    ] = None
+    initcwnd_server: Annotated[
+        int | None, Key("initcwnd_server", _WINDOW, "The server's, in place of initcwnd")
+    ] = None
+    initial_rtt_client_ns: Annotated[
+        int | None,
+        Key(
+            "initial_rtt_client",
+            _INITIAL_RTT,
+            "The client's; 100ms unless set",
+            unit=MS,
+            title="client's initial RTT",
+        ),
+    ] = None
+    initial_rtt_server_ns: Annotated[
+        int | None,
+        Key(
+            "initial_rtt_server",
+            _INITIAL_RTT,
+            "The server's; 333ms unless set",
+            unit=MS,
+            title="server's initial RTT",
+        ),
+    ] = None
 
     @property
     def initcwnds(self) -> tuple[int, int]:
-        return self.initcwnd, self.initcwnd
+        """The client's and the server's."""
+        return self.initcwnd_client or self.initcwnd, self.initcwnd_server or self.initcwnd
+
+    @property
+    def initial_rtts_ns(self) -> tuple[int, int]:
+        client_ns, server_ns = _USUAL_INITIAL_RTTS_NS
+        return (
+            self.initial_rtt_client_ns or self.initial_rtt_ns or client_ns,
+            self.initial_rtt_server_ns or self.initial_rtt_ns or server_ns,
+        )
 
 
 class Stack(NamedTuple):
     """Cells that share it can share a server and its clients."""
 
     protocol: str = DEFAULT_PROTOCOL
-    client: End = End()
+    client: ClientEnd = ClientEnd()
     server: ServerEnd = ServerEnd()
     quic: Quic = Quic()
 

@@ -100,9 +100,10 @@ class Suite:
     copy: Annotated[
         int, Key("copy", Number(COUNT, "0", "1000"), "Another number measures the same suite separately")
     ] = 0
+    # None leaves it to the client's profile.
     hello: Annotated[
-        str, Key("hello", Hello(), "The ClientHello: minimal, browser, or a size to pad it to")
-    ] = "minimal"
+        str | None, Key("hello", Hello(), "The ClientHello: minimal, browser, or a size to pad it to")
+    ] = None
     certificate: Annotated[
         SiteChain | None, Key("certificate", CertificateFiles(), "Your own chain, key and ca, as files")
     ] = None
@@ -145,6 +146,9 @@ class Suite:
     ] = 0
     early_data: Annotated[
         bool, Key("early_data", Flag(), "With resume, a fetch's request goes as 0-RTT data", title="0-RTT")
+    ] = False
+    ocsp: Annotated[
+        bool, Key("ocsp", Flag(), "The server staples a response, signed by the leaf's issuer", title="OCSP")
     ] = False
     # The modelled ones among its algorithms, by name.
     schemes: tuple[Scheme, ...] = ()

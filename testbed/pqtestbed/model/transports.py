@@ -12,10 +12,14 @@ class Transport(NamedTuple):
     connects_first: bool
     # The samples' column that tells a real network's RTT.
     rtt_column: str
+    # Whether we change nginx for it, so that `server.build` matters.
+    has_builds: bool = False
 
 
 DEFAULT_PROTOCOL = "tls"
 TRANSPORTS = {
     "tls": Transport("TCP", "tcp", is_udp=False, connects_first=True, rtt_column="tcp_ms"),
-    "quic": Transport("QUIC", "quic", is_udp=True, connects_first=False, rtt_column="min_rtt_ms"),
+    "quic": Transport(
+        "QUIC", "quic", is_udp=True, connects_first=False, rtt_column="min_rtt_ms", has_builds=True
+    ),
 }

@@ -77,6 +77,16 @@ class Number:
         return {"anyOf": [number, text]}
 
 
+class TimeOrNever(Number):
+    """`never` is 0."""
+
+    def parse(self, text: str, context: Context) -> int | float:
+        return 0 if text.lower() in ("never", "none", "off") else super().parse(text, context)
+
+    def schema(self) -> Schema:
+        return {"anyOf": [super().schema(), {"const": "never"}]}
+
+
 @dataclass(frozen=True)
 class Choice:
     names: Collection[str]

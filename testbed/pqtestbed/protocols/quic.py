@@ -34,8 +34,8 @@ class QuicProtocol(Protocol):
     def _settings(self) -> dict[str, int]:
         quic = self.stack.quic
         return {
-            "initcwnd": quic.initcwnd,
+            "initcwnd": quic.initcwnds[0],
             "datagram": quic.datagram_bytes,
-            "initial_rtt_ns": quic.initial_rtt_ns,
+            "initial_rtt_ns": quic.initial_rtts_ns[0],
             "retry": int(quic.retry),
         }

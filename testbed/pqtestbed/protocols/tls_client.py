@@ -23,7 +23,7 @@ def fields(suite: Suite, endpoint: Endpoint, keylog: Path | None) -> dict[str, o
         "groups": _groups(suite),
         "sigalgs": _sigalgs(suite, suite.chain, _BROWSER_SIGALGS if suite.hello == "browser" else ()),
         "browser_hello": suite.hello == "browser",
-        "hello_bytes": int(suite.hello) if suite.hello.isdigit() else None,
+        "hello_bytes": int(suite.hello) if suite.hello and suite.hello.isdigit() else None,
         "cipher": suite.cipher,
         "server_name": endpoint.server_name,
         "ca_file": endpoint.ca,

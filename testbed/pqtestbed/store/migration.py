@@ -6,9 +6,11 @@ Two releases wrote format 1. The first stored fewer fields, and made its checks 
 import contextlib
 import re
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pqtestbed.model import Quic
 from pqtestbed.model.quantities import COUNT, BadValue
 from pqtestbed.model.user_files import short_digest
 from pqtestbed.model.values import public_path
@@ -21,15 +23,20 @@ _Json = dict[str, Any]
 _UNSAID: _Json = {
     "protocol": "tls",
     "link": {"name": None, "weight_pct": None},
-    "tcp": {"initcwnd_client": None, "initcwnd_server": None, "initrwnd": None},
-    "quic": {"initcwnd": 10, "datagram_bytes": 1200, "initial_rtt_ns": 333_000_000, "retry": False},
+    "tcp": {
+        **dict.fromkeys(("initcwnd_client", "initcwnd_server", "initrwnd")),
+        **dict.fromkeys(("congestion_client", "congestion_server", "backup_after_ns")),
+    },
+    "quic": dict.fromkeys(
+        ("initcwnd_client", "initcwnd_server", "initial_rtt_client_ns", "initial_rtt_server_ns")
+    ),
     "suite": {
-        **{"copy": 0, "hello": "minimal", "certificate": None, "like": None, "sct_sig": None, "schemes": []},
-        **{"intermediates": "sent", "compression": "none", "early_data": False},
+        **{"copy": 0, "hello": None, "certificate": None, "like": None, "sct_sig": None, "schemes": []},
+        **{"intermediates": "sent", "compression": "none", "early_data": False, "ocsp": False},
         **{"mtc": "none", "mtc_hashes": 0, "mtc_cosignatures": 0},
     },
-    "client": {"name": None, "command": None, "package": None},
-    "server": {"name": None, "command": None, "package": None, "nginx": None},
+    "client": {"name": None, "command": None, "package": None, "profile": "plain"},
+    "server": {"name": None, "command": None, "package": None, "nginx": None, "build": "patched"},
 }
 _STATISTICS = {"percentiles": [50, 95], "metric": None, "estimator": "direct"}
 _SAMPLES = 500
@@ -90,6 +97,11 @@ def _text_of(path: Path) -> str:
 def _upgrade_spec(spec: _Json) -> None:
     for name, unsaid in _UNSAID.items():
         spec[name] = unsaid | spec.get(name, {}) if isinstance(unsaid, dict) else spec.get(name, unsaid)
+    if spec["suite"]["hello"] == "minimal":
+        spec["suite"]["hello"] = None
+    if spec["protocol"] != "quic":
+        # They had no bearing on it, and would now set it apart from its like.
+        spec["quic"] = asdict(Quic())
     for part in filter(None, (spec["client"], spec["server"], spec["target"])):
         for field in part.keys() & {"device", "nginx", "bundle", "ca"}:
             part[field] = _file(part[field], part.pop(f"{field}_digest", None))
