@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pqtestbed.analysis import wording
+from pqtestbed.analysis.report import findings
 from pqtestbed.analysis.stats import axes, comparison, gate
 from pqtestbed.analysis.stats.causes import WINDOW_BINDS, Split, amplification_cost, split
 from pqtestbed.analysis.stats.comparison import Pair
@@ -85,6 +86,7 @@ class Answer:
     def text(self) -> str:
         blocks = [self._difference_lines(pair) for pair in self.pairs]
         blocks += [self._split_lines(found) for found in self.splits]
+        blocks.append([wording.printable(findings.stand_ins(self.results))])
         return "\n\n".join("\n".join(lines) for lines in blocks)
 
     def json(self) -> dict[str, Any]:
@@ -123,7 +125,8 @@ class Answer:
         return {"format": FORMAT, "differences": differences, "splits": splits, "problems": self.problems()}
 
     def _identity(self, pair: Pair) -> dict[str, Any]:
-        values = {name: pair.result.columns[name] for name in identifying_columns(self.results)}
+        names = [*identifying_columns(self.results), "client_profile", "server_build"]
+        values = {name: pair.result.columns[name] for name in names}
         cell = {name: _finite(value) if isinstance(value, float) else value for name, value in values.items()}
         return {
             "suite": pair.result.cell.suite.label,

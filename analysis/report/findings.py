@@ -12,8 +12,21 @@ from pqtestbed.analysis.stats.results import Result, timed
 from pqtestbed.analysis.stats.steps import find_steps
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.model.cell import MODES
+from pqtestbed.model.stack import CLIENT_PROFILES
 
 _MOST_FINDINGS, _MOST_STEPS = 8, 24
+_BUILDS = {"patched": "nginx as we patch it", "stock": "stock nginx"}
+
+
+def stand_ins(results: Sequence[Result]) -> str:
+    """Which client the figures are of and, where that matters, which build of nginx."""
+    cells = [result.cell for result in results if result.cell.mode != "imported"]
+    clients = dict.fromkeys(cell.client.label(CLIENT_PROFILES[cell.client.profile].label) for cell in cells)
+    builds = dict.fromkeys(filter(None, (result.columns["server_build"] for result in results)))
+    found = [f"Client: {'; '.join(clients)}."] if clients else []
+    if builds:
+        found.append(f"Server over QUIC: {'; '.join(_BUILDS[str(build)] for build in builds)}.")
+    return " ".join(found)
 
 
 def cautions(runs: Sequence[StoredRun], results: Sequence[Result]) -> list[str]:

@@ -73,7 +73,10 @@ class Lead:
         if unsound == len(self._all):
             return ["No cell has a valid figure."]
         said = list(filter(None, found))[: _MOST_SENTENCES - len(doubt)]
-        return [wording.printable(sentence) for sentence in (*said, *doubt)]
+        return [
+            wording.printable(sentence)
+            for sentence in filter(None, (*said, *doubt, findings.stand_ins(self._all)))
+        ]
 
     @cached_property
     def agreement(self) -> str:

@@ -192,7 +192,8 @@ def is_numeric(results: Iterable[Result], name: str) -> bool:
 
 def shared_settings(results: Sequence[Result]) -> str:
     """What all the results have in common, for a figure's or a table's subtitle."""
-    shown = [*shown_columns([result.cell for result in results]), "client_name", "server_name", "backend"]
+    ends = ("client_profile", "server_build", "client_name", "server_name")
+    shown = dict.fromkeys([*shown_columns([result.cell for result in results]), *ends, "backend"])
     first = results[0].columns
     fixed = [name for name in shown if len(values_of(results, name)) == 1 and first[name] is not None]
     return wording.settings(first, [name for name in fixed if name not in ("cell", "workload", *_UNSAID)])

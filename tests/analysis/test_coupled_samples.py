@@ -12,7 +12,7 @@ from pqtestbed.analysis.stats import intervals
 from pqtestbed.analysis.stats.estimators import estimate_directly
 from pqtestbed.analysis.stats.intervals import Direct
 from pqtestbed.analysis.wording import WIDENED
-from pqtestbed.model import End, Statistics, Tcp
+from pqtestbed.model import ClientEnd, Statistics, Tcp
 from pqtestbed.store.reading import COUNTS, Gathered
 
 RUNS = 400
@@ -90,7 +90,7 @@ def test_each_part_has_lanes_of_its_own_and_every_output_has_the_wider_interval(
     ("settings", "verdict"),
     [
         ({"loss_pct": 5, "tcp": CACHED.tcp}, "no difference shown"),
-        ({"mode": "replay", "client": End(30)}, "no difference shown"),
+        ({"mode": "replay", "client": ClientEnd(30)}, "no difference shown"),
         ({"mode": "replay"}, "slower"),
         ({"tcp": CACHED.tcp}, "slower"),
         ({"loss_pct": 5}, "slower"),

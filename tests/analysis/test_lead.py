@@ -42,7 +42,8 @@ def lead_of(*paths):
 
 def test_it_gives_the_effect_its_cause_and_the_setting_that_reduces_it(tmp_path):
     lead = lead_of(as_modelled(tmp_path, TWO_SETTINGS))
-    effect, cause, remedy, network = lead.sentences()
+    effect, cause, remedy, network, client = lead.sentences()
+    assert client == "Client: plain (one socket, no browser)."
     assert re.match(r"ML-DSA takes 3\d\d\.\d ms \(\d\d %\) longer than today, at the median \(3g, ", effect)
     assert "1 extra round trip (300.0 ms), as a flight outgrows the server's initial window" in cause
     assert re.match(r"There, initcwnd 20 in place of initcwnd 10 saves 2\d\d\.\d ms \(2\d %\)", remedy)
@@ -77,7 +78,8 @@ def test_all_users_come_first_and_a_label_shows_what_overrides_a_profile(tmp_pat
     sentences = lead_of(as_modelled(tmp_path, {"link": links, "tls": TWO_SETTINGS["tls"]})).sentences()
     assert sentences[0].startswith("For all users, ML-DSA takes")
     assert sentences[1].startswith("100 % of the attempts that take so long are on 3g, MTU 1,400 B, where")
-    assert "than with lte, 1 % loss," in sentences[-1]
+    assert "than with lte, 1 % loss," in sentences[-2]
+    assert sentences[-1] == "Client: browser (our stand-in for one)."
 
 
 def test_under_loss_the_cause_is_the_packets(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pqtestbed.config import describe, directory_name, load_experiment, to_yaml
-from pqtestbed.model import Cell, End, Link, ServerEnd, Suite, Tcp, Workload
+from pqtestbed.model import Cell, ClientEnd, Link, ServerEnd, Suite, Tcp, Workload
 
 MS = 10**6
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -47,7 +47,7 @@ def test_every_key_reaches_its_field(load, tmp_path):
                 "TLS_AES_128_GCM_SHA256", name="mine",
             ),
             workload=Workload("fetch", 100_000),
-            client=End(slowdown=2.5),
+            client=ClientEnd(slowdown=2.5),
             server=ServerEnd(device=experiment.cells[0].server.device),
             mode="replay",
             timeout_ns=9000 * MS,

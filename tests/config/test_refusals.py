@@ -68,7 +68,7 @@ TARGET = "target: {host: localhost, port: 1, ca: ca.pem}\n"
         ("workload:\n  size: 100kB", 2, "set kind to fetch"),
         ("workload:\n  kind: fetch\n  duration: 1s", 3, "set kind to throughput"),
         ("workload:\n  kind: throughput\n  load: 70%", 3, "no effect"),
-        ("client:\n  slowdown: 4", 2, "only in replay"),
+        ("server:\n  slowdown: 4", 2, "only in replay"),
         ("mode: live\nserver:\n  device: board.json", 3, "only in replay"),
         ("mode: replay\nclient:\n  slowdown: 4\n  device: board.json", 3, "keep one"),
         ("mode: replay\nworkload: throughput", 2, "mode: live"),

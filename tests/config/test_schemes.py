@@ -90,10 +90,6 @@ def test_a_key_that_is_too_large_for_a_leaf_can_be_a_roots(load):
             f"tls: {{mtc: landmark}}\ntarget: {{host: a, port: 1, ca: {CHAIN}}}",
             "mtc: this needs our certificates",
         ),
-        (
-            f"client: {{device: board.json}}\nmode: replay\ntls: {{sig: mysig}}\n{BOTH}",
-            "device: a device has no times",
-        ),
     ],
 )
 def test_options_that_contradict_each_other_are_refused_by_line(refusal, keys, said):

@@ -51,16 +51,23 @@ def test_every_figure_is_the_released_one(name, method):
 
 @pytest.mark.parametrize("name", CELL_IDS)
 def test_a_bundled_experiment_keeps_its_cell_ids_and_their_order(name):
-    # Some have since taken a browser's hello, which is another thing to measure.
+    # Some have since taken a browser for their client, which is another thing to measure.
     cells = [
-        replace(cell, suite=replace(cell.suite, hello="minimal")) for cell in load_experiment(name).cells
+        replace(cell, suite=replace(cell.suite, hello=None), client=replace(cell.client, profile="plain"))
+        for cell in load_experiment(name).cells
     ]
     assert [cell.id for cell in cells] == CELL_IDS[name].split()
 
 
 @pytest.mark.parametrize("stored", [STORED, SECOND], ids=lambda path: path.name)
-def test_cells_keep_their_ids(stored):
-    assert all(cell.id == name for name, cell in cells_of(load(stored).manifest).items())
+def test_cells_keep_their_ids_unless_a_default_of_theirs_has_changed(stored):
+    for name, cell in cells_of(load(stored).manifest).items():
+        assert (cell.id == name) == (cell.protocol == "tls") and cell.client.profile == "plain"
+
+
+def test_old_quic_cells_keep_their_timer_and_datagram():
+    summary = load(SECOND).summary().query("protocol == 'quic'")
+    assert len(summary) and (summary[["initial_rtt_ms", "datagram"]] == [333, 1200]).all(axis=None)
 
 
 def test_its_replayed_differences_allow_for_the_moment_at_which_each_suite_was_recorded():

@@ -261,7 +261,9 @@ class _Client(Client):
             timers_ns = sum(map(int, re.findall(r"c(\d+)", steps)))
             end_ns = host.compute(machine.hidden_ms * NS_PER_MS) + round(machine.replay_factor * timers_ns)
         else:
-            compute_ms = machine.compute_ms.get(algorithms.find(fields["groups"]).name, 1)
+            compute_ms = machine.compute_ms.get(
+                algorithms.find(fields["groups"].split(":")[0].lstrip("*")).name, 1
+            )
             compute_ms *= machine.slowness(host.seconds) * host.random.gauss(1, machine.scatter)
             host.last_compute_ns = round(compute_ms * NS_PER_MS)
             host.server_ns += host.last_compute_ns

@@ -286,7 +286,7 @@ class Cell:
         row["initial_rtt_client_ms"], row["initial_rtt_server_ms"] = (
             ns / NS_PER_MS for ns in self.quic.initial_rtts_ns
         )
-        row |= {"client_profile": None} if self.client.command else {}
+        row |= {"client_profile": None} if self.client.command or self.mode == "imported" else {}
         row |= {"server_build": None} if self.server.command or self.target else {}
         row |= dict.fromkeys((*foreign_columns(self.protocol), *_WINDOW_COLUMNS))
         if settings := self.transport_settings:

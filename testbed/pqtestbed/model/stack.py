@@ -44,9 +44,9 @@ class ClientProfile(NamedTuple):
 
 
 CLIENT_PROFILES = {
-    "plain": ClientProfile("s_timer", _OURS, "minimal", 0),
+    "plain": ClientProfile("plain (one socket, no browser)", _OURS, "minimal", 0),
     # Chrome's kMaxConnectRetryIntervalMs, and Firefox's network.http.connection-retry-timeout.
-    "browser": ClientProfile("s_timer as a browser", _OURS, "browser", 250 * NS_PER_MS),
+    "browser": ClientProfile("browser (our stand-in for one)", _OURS, "browser", 250 * NS_PER_MS),
     "chromium": ClientProfile("Chromium", _CHROMIUM, "browser", 250 * NS_PER_MS),
 }
 
