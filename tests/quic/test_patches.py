@@ -5,7 +5,8 @@ import math
 
 import pytest
 from support import ROOT
-from support.quic import Relay, cell_of, connect
+from support.quic import Relay, connect
+from support.quic import cell_of as usual_cell_of
 
 from pqtestbed import toolchain
 from pqtestbed.toolchain import cmake, patches, quic
@@ -20,6 +21,11 @@ SCHEMES = {
     "longreply": {"kind": "kex", "public_key": 32, "ciphertext": 20_000}
     | {"keygen": 0, "encapsulate": 0, "decapsulate": 0},
 }
+
+
+def cell_of(quic=None, **experiment):
+    """The checks count datagrams of this size, in less time than this first timeout."""
+    return usual_cell_of(quic={"datagram": 1200, "initial_rtt": "333ms"} | (quic or {}), **experiment)
 
 
 def survives_loss_of(side, number, cell, change):
