@@ -2,8 +2,8 @@
 # Installs the Debian packages that the tests and benchmarks need. Without root, it names them.
 set -eu
 
-packages="busybox-static chromium clang cpio curl ethtool gcc gcc-aarch64-linux-gnu iproute2
-libc6-dev libc6-dev-arm64-cross libclang-rt-dev pkg-config qemu-system-x86 qemu-user
+packages="busybox-static chromium chromium-headless-shell clang cpio curl ethtool gcc gcc-aarch64-linux-gnu
+iproute2 libc6-dev libc6-dev-arm64-cross libclang-rt-dev pkg-config qemu-system-x86 qemu-user
 texlive-latex-base texlive-latex-recommended tshark valgrind wrk"
 
 if ! command -v apt-get >/dev/null; then
