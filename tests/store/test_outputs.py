@@ -14,8 +14,10 @@ from pqtestbed.analysis.figures.rendering import Rendered
 from pqtestbed.analysis.report import page
 from pqtestbed.cli import main
 from pqtestbed.errors import InputError
+from pqtestbed.servers.bundle import write_bundle
 from pqtestbed.system import outputs
 from pqtestbed.system.outputs import File, Outputs
+from pqtestbed.toolchain import cross
 
 RELEASED = Path(__file__).parent / "released/594cb31"
 
@@ -99,6 +101,19 @@ def test_primitives_leave_a_users_chart(tmp_path):
     plant(tmp_path, "primitives.svg")
     assert status("primitives", "--from", tmp_path / "board.json", "--out", tmp_path) == 2
     assert (tmp_path / "primitives.svg").read_text() == "mine"
+
+
+def test_a_bundle_leaves_a_users_namesake(tmp_path):
+    plant(tmp_path, "bundle.json")
+    with pytest.raises(InputError, match="is not ours"):
+        write_bundle(tmp_path, {}, [])
+    assert contents(tmp_path) == {tmp_path / "bundle.json": b"mine"}
+
+
+def test_a_cross_build_leaves_a_users_program(tmp_path, monkeypatch):
+    monkeypatch.setattr(cross, "build_for_arm", lambda _: {"bin/s_timer": Path(__file__)})
+    plant(tmp_path, "bin/s_timer")
+    assert status("cross", tmp_path) == 2 and contents(tmp_path) == {tmp_path / "bin/s_timer": b"mine"}
 
 
 def test_a_run_refuses_to_replace_a_users_experiment_before_it_measures(tmp_path):

@@ -141,7 +141,8 @@ def test_failures_give_no_times(misbehaving):
 def test_large_pages_from_a_slow_server_come_one_at_a_time(measure, identity):
     def dawdle(connection):
         time.sleep(0.3)
-        send(HEAD % 50_000 + bytes(50_000))(connection)
+        # Only with the handshake does it outlast the first window.
+        send(HEAD % 14_500 + bytes(14_500))(connection)
 
     credentials, context = identity
     with listening(dawdle, context) as port:
@@ -149,7 +150,7 @@ def test_large_pages_from_a_slow_server_come_one_at_a_time(measure, identity):
             *("--target-rate", 40),
             target={"host": LOOPBACK, "port": port, "ca": str(credentials.ca)},
             tls={"kex": PLAIN.kex},
-            workload={"kind": "fetch", "size": "50kB"},
+            workload={"kind": "fetch", "size": 14_500},
             samples=SAMPLES,
         )
     rows = measured.samples(outcome="ok").sort_values("started_s")

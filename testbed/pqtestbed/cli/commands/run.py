@@ -5,6 +5,7 @@ Run again, it resumes, and measures only what is missing.
 
 import argparse
 import math
+import os
 import signal
 import sys
 from pathlib import Path
@@ -48,6 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    # Arrow's own allocator keeps tens of megabytes that a sweep has freed. It looks here as it is loaded.
+    os.putenv("ARROW_DEFAULT_MEMORY_POOL", "system")
     from pqtestbed import config
 
     experiment = config.load_experiment(arguments.experiment)
