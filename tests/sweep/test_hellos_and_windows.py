@@ -25,7 +25,7 @@ def test_a_browsers_hello_spans_two_packets_with_ml_kem_and_a_size_is_met_to_the
     plain, browser, hybrid, hybrid_browser, *padded, larger, _, _ = (
         result.recording["flights"][0]["bytes"] for result in StoredRun(sweep.out).results
     )
-    assert plain + 300 < browser < hybrid < PAYLOAD_BYTES and 1700 < hybrid_browser < 1850
+    assert plain + 300 < browser < hybrid < PAYLOAD_BYTES and hybrid_browser == 1970
     # ML-KEM's key, and a second X25519 share.
     assert hybrid_browser - browser == pytest.approx(1216 + 4, abs=4)
     assert (padded, larger) == ([3000, 3000], hybrid)

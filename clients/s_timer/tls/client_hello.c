@@ -5,8 +5,9 @@ enum {
     FILLER_TYPE = 0x3a3a,
     EXTENSION_HEADER = 4,
     /* About what a browser spends on offers that we could not honour: ECH, ALPS, HTTP/2, certificate
-     * compression, other ciphers and GREASE. */
-    BROWSER_FILLER_BYTES = 270,
+     * compression, trust anchors, other ciphers and GREASE. With X25519MLKEM768 it makes 1,970 bytes over
+     * TCP, the mean of Chromium 156's. */
+    BROWSER_FILLER_BYTES = 477,
 };
 
 static const char BROWSER_TLS12_CIPHERS[] =
