@@ -54,6 +54,8 @@ class Sample(NamedTuple):
     # When its outcome was known: `total_ns`, the timeout, or the failure. The port is 0 if it got none.
     finished_ns: int = 0
     client_port: int | None = None
+    # Of the second connection, if it made one.
+    backup_port: int = 0
     # The loss draws that it met on an emulated link until then, and those that dropped a packet.
     packets_up: int | None = None
     packets_down: int | None = None
@@ -101,6 +103,10 @@ class Attempt(NamedTuple):
     timeout_ns: int
     page_bytes: int | None = None
     report_close: bool = False
+    # When a second connection races the first, if that has not connected; 0 for never.
+    backup_after_ns: int = 0
+    # With the request in the hello's flight, the first to connect wins, and not the first to shake hands.
+    sends_request_first: bool = False
 
 
 class SettingsError(UnsupportedError):

@@ -7,7 +7,7 @@ To the program, on its standard input:
 
     define    driver, and that driver's settings. Answered by `defined` or `refused`.
     attempt   id, driver, settings (the number from `defined`), start_ns, address, port, timeout_ns,
-              and perhaps page_bytes and report_close
+              and perhaps page_bytes, report_close, backup_after_ns and sends_request_first
     abandon   scheduled_by_ns. Attempts with a start_ns up to that end now, with the outcome `unfinished`.
 
 From it, on its standard output:
@@ -16,7 +16,7 @@ From it, on its standard output:
     refused   field, reason
     output    id, hex: the end of what a command wrote, just before its sample if it has failed
     sample    id, outcome, and any other field of `Sample` that is not 0. One for every attempt.
-              Its packets are counted if it has client_port and finished_ns.
+              Its packets are counted if it has client_port and finished_ns, with those of any backup_port.
     closed    id. After the sample, if the attempt asked for it.
     end       samples: how many it gave
 
@@ -98,11 +98,14 @@ class LineClient(Client):
 
     def start(self, attempt: Attempt) -> None:
         request = attempt.request
-        page = "" if attempt.page_bytes is None else f"\tpage_bytes={attempt.page_bytes}"
+        more = "" if attempt.page_bytes is None else f"\tpage_bytes={attempt.page_bytes}"
+        if attempt.backup_after_ns:
+            more += f"\tbackup_after_ns={attempt.backup_after_ns}"
+            more += f"\tsends_request_first={attempt.sends_request_first:d}"
         self._unsent += (
             f"attempt\tid={attempt.id}\tdriver={request.driver}\tsettings={self._numbers[request.settings]}"
             f"\tstart_ns={attempt.start_ns}\taddress={attempt.address}\tport={request.port}"
-            f"\ttimeout_ns={attempt.timeout_ns}\treport_close={attempt.report_close:d}{page}\n"
+            f"\ttimeout_ns={attempt.timeout_ns}\treport_close={attempt.report_close:d}{more}\n"
         ).encode()
 
     def abandon(self, scheduled_by_ns: int) -> None:

@@ -141,7 +141,15 @@ class Result:
         if not len(self.times()) or math.isnan(self.stalled_over_ms):
             return False
         low_ms, gap_ms = self.sampled().widest_gap(q)
-        return gap_ms > stall_ms(self.rtt_ms, low_ms)
+        return gap_ms > self.stall_ms(low_ms)
+
+    def stall_ms(self, undelayed_ms: float) -> float:
+        """A loss costs a round trip or more, or the wait for a second connection if that is shorter.
+
+        Long transfers and slow devices spread by themselves.
+        """
+        cheapest_ms = min(self.rtt_ms, self.cell.backup_after_ns / NS_PER_MS or math.inf)
+        return max(_SHORTEST_STALL_MS, cheapest_ms / 2, undelayed_ms / 10)
 
     def shares_pool_with(self, other: "Result") -> bool:
         return self.valid and other.valid and self.estimator == "pooled" and self.times() is other.times()
@@ -155,11 +163,6 @@ class Result:
             column: each.at(rate) for column, each in self.distributions.items() if isinstance(each, Pooled)
         }
         return replace(self, cell=cell, columns=self.columns | losses, distributions=moved)
-
-
-def stall_ms(rtt_ms: float, undelayed_ms: float) -> float:
-    """A retransmission costs a round trip or more. Long transfers and slow devices spread by themselves."""
-    return max(_SHORTEST_STALL_MS, rtt_ms / 2, undelayed_ms / 10)
 
 
 def without_loss(cell: Cell) -> Cell:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pqtestbed.analysis.stats.estimators import estimate_directly, estimate_together
-from pqtestbed.analysis.stats.results import Result, stall_ms, timed, without_loss
+from pqtestbed.analysis.stats.results import Result, timed, without_loss
 from pqtestbed.analysis.wording import announce
 from pqtestbed.errors import InputError
 from pqtestbed.model import NS_PER_MS, Estimator, Metric, content_id, group_by, rules
@@ -146,4 +146,4 @@ def _set_stall_thresholds(results: list[Result]) -> None:
         else:
             undelayed_ms = min(float(result.times()[0]) for result in family) + 8 * jitter_ms
         for result in family:
-            result.stalled_over_ms = undelayed_ms + stall_ms(first.rtt_ms, undelayed_ms)
+            result.stalled_over_ms = undelayed_ms + first.stall_ms(undelayed_ms)

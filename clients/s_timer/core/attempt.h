@@ -1,4 +1,8 @@
-/* One connection, from its scheduled start to its close. */
+/* One attempt, from its scheduled start to the close of its connections.
+ *
+ * If the first has not connected after `backup_after_ns`, a second races it, as in Chromium's socket pool.
+ * The first to end its handshake, well or badly, makes the sample. The other sends no request.
+ */
 #ifndef S_TIMER_ATTEMPT_H
 #define S_TIMER_ATTEMPT_H
 
@@ -6,6 +10,8 @@
 
 struct attempt_plan {
     int64_t id, start_ns, timeout_ns, page_bytes;
+    int64_t backup_after_ns;  /* 0 for never */
+    bool sends_request_first; /* as 0-RTT does; then the first to connect wins */
     const struct driver *driver;
     void *settings;
     struct sockaddr_storage address;

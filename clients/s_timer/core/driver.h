@@ -9,10 +9,14 @@
 
 enum { NO_PAGE = -1 };
 
+/* How far a connection is to go. One that has lost a race stops short, with the outcome OK. */
+enum goal { TO_THE_END, TO_SHAKE_HANDS, TO_CONNECT };
+
 struct connection {
     void *settings; /* from the driver's `define` */
     struct sockaddr_storage address;
     int64_t page_bytes;
+    enum goal goal;
     struct sample sample;
 
     /* The driver sets these. The core closes the socket, and frees the state. */
@@ -36,6 +40,8 @@ struct driver {
     enum outcome (*advance)(struct connection *);
     /* If not NULL: bring the sample up to date, its start included, before it is timed out or abandoned. */
     void (*update)(struct connection *);
+    /* So far. Only a driver that has this races a second connection, and it must heed `goal`. */
+    uint32_t (*segments_sent)(const struct connection *);
     /* Begin to close. True if there is nothing to wait for. A `wake_ns` that it sets ends the wait. */
     bool (*finish)(struct connection *);
     /* Asked whenever the socket is ready after that. */

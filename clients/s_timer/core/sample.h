@@ -28,6 +28,7 @@ struct sample {
     int64_t cpu_ns;      /* of other processes that made the attempt */
     int64_t rtt_ns;      /* the least that QUIC measured */
     int client_port;
+    int backup_port; /* of the second connection, or 0 */
     const char *group;
     bool hello_retry, resumed;
     uint64_t bytes_sent, bytes_received;

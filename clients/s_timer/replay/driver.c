@@ -21,7 +21,8 @@ static void open_player(struct connection *connection) {
 static enum outcome play(struct connection *connection) {
     struct state *state = connection->state;
     enum outcome outcome = tcp_connect(connection);
-    if (outcome == OK) {
+    if (outcome == OK && connection->goal != TO_CONNECT) {
+        state->player.handshake_only = connection->goal == TO_SHAKE_HANDS;
         outcome = player_advance(&state->player, connection->fd, &connection->sample);
         connection->wake_ns = state->player.busy_until_ns;
     }
@@ -33,6 +34,7 @@ const struct driver replay_driver = {
     .define = define_script,
     .open = open_player,
     .advance = play,
+    .segments_sent = tcp_segments_sent,
     .finish = tcp_finish,
     .is_closed = tcp_is_closed,
 };

@@ -101,6 +101,9 @@ enum outcome player_advance(struct player *player, int fd, struct sample *sample
         }
         case 'h':
             tcp_end_handshake(sample, fd, player->bytes_sent, player->bytes_received);
+            if (player->handshake_only) {
+                return OK;
+            }
             break;
         case 'f':
             sample->first_byte_ns = now_ns();

@@ -15,6 +15,7 @@ struct step;
 struct player {
     const struct step *step;
     uint32_t script;
+    bool handshake_only;
     int64_t step_bytes_done;
     uint64_t bytes_sent, bytes_received;
     int64_t busy_until_ns; /* not 0 while it computes: advance it again then */

@@ -54,6 +54,10 @@ static struct tcp_info info_of(int fd) {
     return info;
 }
 
+uint32_t tcp_segments_sent(const struct connection *connection) {
+    return info_of(connection->fd).tcpi_segs_out;
+}
+
 void tcp_end_handshake(struct sample *sample, int fd, uint64_t bytes_sent, uint64_t bytes_received) {
     sample->handshake_ns = now_ns();
     sample->bytes_sent = bytes_sent;

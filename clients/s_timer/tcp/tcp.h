@@ -13,6 +13,7 @@ struct tcp {
 void *tcp_open(struct connection *, size_t state_size);
 /* OK once it is connected. */
 enum outcome tcp_connect(struct connection *);
+uint32_t tcp_segments_sent(const struct connection *);
 /* Note the end of the handshake that runs over this socket. */
 void tcp_end_handshake(struct sample *, int fd, uint64_t bytes_sent, uint64_t bytes_received);
 /* At the end of a fetch, note its packets. Hands back the outcome for the caller to return. */

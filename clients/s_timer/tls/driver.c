@@ -38,8 +38,8 @@ static void open_for_ticket(struct connection *connection) {
 static enum outcome advance_exchange(struct connection *connection) {
     const struct state *state = connection->state;
     enum outcome outcome = tcp_connect(connection);
-    if (outcome == OK) {
-        outcome = exchange_advance(state->exchange, &connection->sample);
+    if (outcome == OK && connection->goal != TO_CONNECT) {
+        outcome = exchange_advance(state->exchange, &connection->sample, connection->goal == TO_SHAKE_HANDS);
     }
     return tcp_count_packets(connection, outcome);
 }
@@ -75,6 +75,7 @@ const struct driver tls_driver = {
     .define = define_suite,
     .open = open_exchange,
     .advance = advance_exchange,
+    .segments_sent = tcp_segments_sent,
     .finish = finish_exchange,
     .is_closed = tcp_is_closed,
 };

@@ -140,12 +140,12 @@ static enum outcome fetch(struct exchange *exchange, struct sample *sample) {
     return outcome;
 }
 
-enum outcome exchange_advance(struct exchange *exchange, struct sample *sample) {
+enum outcome exchange_advance(struct exchange *exchange, struct sample *sample, bool handshake_only) {
     ERR_clear_error();
     errno = 0;
     if (sample->handshake_ns == 0) {
         enum outcome outcome = shake_hands(exchange, sample);
-        if (outcome != OK) {
+        if (outcome != OK || handshake_only) {
             return outcome;
         }
     }

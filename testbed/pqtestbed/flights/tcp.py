@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from pqtestbed.flights.tcp_receiver import Receiver
 from pqtestbed.flights.tcp_sender import Sender
-from pqtestbed.flights.timeline import RECEIVE_WINDOW, WINDOW, Departure, Played, Side, Timeline
+from pqtestbed.flights.timeline import RECEIVE_WINDOW, WINDOW, Departure, Moment, Played, Side, Timeline
 from pqtestbed.model import Link, Tcp
 from pqtestbed.model.headers import TCP_IP_BYTES
 
@@ -60,8 +60,16 @@ class _End:
 
 
 class TcpConnection(Timeline):
-    def __init__(self, link: Link, tcp: Tcp, turns: Sequence[Turn], receive_window: bool = True) -> None:
-        super().__init__(link)
+    def __init__(
+        self,
+        link: Link,
+        tcp: Tcp,
+        turns: Sequence[Turn],
+        receive_window: bool = True,
+        beside: Timeline | None = None,
+    ) -> None:
+        super().__init__(link, beside)
+        self._is_connected = False
         self._turns, self._receive_window = turns, receive_window
         mss = link.mtu - TCP_IP_BYTES
         first_window = new_receiver(link, tcp).window if receive_window else math.inf
@@ -74,12 +82,24 @@ class TcpConnection(Timeline):
 
     def play(self, until_ready: bool) -> Played:
         """It ends when the last flight is ready, or else when that has arrived."""
-        for end in (self._client, self._server):
-            self.now = self.carry(end.side, TCP_IP_BYTES + _SYN_OPTION_BYTES)
-        self._transmit(self._client, 0)
-        self._compute(0)
+        self._send_syn()
         self.run()
         return Played(self._ready if until_ready else self._arrived, list(self._by_flight()), _OPENING)
+
+    def back_up(self, first: "TcpConnection", after_ms: float) -> None:
+        """Start then, unless `first` has connected. Without loss it can't win, but it takes up the link."""
+        self.at(Moment(after_ms), lambda: None if first._is_connected else self._send_syn())
+
+    def _send_syn(self) -> None:
+        self.at(self.carry("client", TCP_IP_BYTES + _SYN_OPTION_BYTES), self._answer_syn)
+
+    def _answer_syn(self) -> None:
+        self.at(self.carry("server", TCP_IP_BYTES + _SYN_OPTION_BYTES), self._connect)
+
+    def _connect(self) -> None:
+        self._is_connected = True
+        self._transmit(self._client, 0)
+        self._compute(0)
 
     def _by_flight(self) -> Iterator[list[Departure]]:
         """A packet counts for the flight in which it starts."""

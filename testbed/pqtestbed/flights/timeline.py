@@ -6,7 +6,8 @@ once. Packets that arrive together are all handled before a program wakes.
 
 import heapq
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pqtestbed.model import NS_PER_MS, Link
@@ -45,18 +46,30 @@ class Played(NamedTuple):
     opening: Sequence[tuple[Side, int, str]] = ()
 
 
+@dataclass
+class _Shared:
+    events: list[tuple[float, bool, int, "Timeline", Moment, Callable[[], None]]] = field(
+        default_factory=list
+    )
+    order: Iterator[int] = field(default_factory=itertools.count)
+    # When each sender's latest packet arrives, of whichever connection.
+    busy_until_ms: dict[Side, float] = field(default_factory=dict)
+
+
 class Timeline:
-    def __init__(self, link: Link) -> None:
+    """One connection's. With `beside`, it shares that one's link, and `run` plays both."""
+
+    def __init__(self, link: Link, beside: "Timeline | None" = None) -> None:
         self.now, self.rtt_ms = Moment(), link.rtt_ns / NS_PER_MS
         self._rates_bps = {"client": link.rate_up_bps, "server": link.rate_down_bps}
         self._last_arrivals = dict.fromkeys(self._rates_bps, Moment())
-        self._events: list[tuple[float, bool, int, Moment, Callable[[], None]]] = []
-        self._order = itertools.count()
+        self._shared: _Shared = beside._shared if beside else _Shared()
         # Of the latest flight.
         self._ready = self._arrived = Moment()
 
     def at(self, moment: Moment, action: Callable[[], None], *, in_program: bool = False) -> None:
-        heapq.heappush(self._events, (round(sum(moment), 9), in_program, next(self._order), moment, action))
+        event = round(sum(moment), 9), in_program, next(self._shared.order), self, moment, action
+        heapq.heappush(self._shared.events, event)
 
     def compute(self, side: Side, compute_ms: float, then: Callable[[], None]) -> None:
         self.at(self.now.after(**{f"{side}_compute_ms": compute_ms}), then, in_program=True)
@@ -65,11 +78,14 @@ class Timeline:
         """Send a packet now, and give when it arrives."""
         arrival = max(self.now.after(round_trips_ms=self.rtt_ms / 2), self._last_arrivals[sender], key=sum)
         if rate_bps := self._rates_bps[sender]:
-            arrival = arrival.after(transmission_ms=8000 * (ip_bytes + ETHERNET_BYTES) / rate_bps)
+            queued_ms = max(0, self._shared.busy_until_ms.get(sender, 0) - sum(arrival))
+            arrival = arrival.after(transmission_ms=queued_ms + 8000 * (ip_bytes + ETHERNET_BYTES) / rate_bps)
+            self._shared.busy_until_ms[sender] = sum(arrival)
         self._last_arrivals[sender] = arrival
         return arrival
 
     def run(self) -> None:
-        while self._events:
-            *_, self.now, action = heapq.heappop(self._events)
+        while self._shared.events:
+            *_, timeline, moment, action = heapq.heappop(self._shared.events)
+            timeline.now = moment
             action()

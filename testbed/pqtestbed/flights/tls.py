@@ -44,7 +44,13 @@ class TlsModel(FlightModel):
     def _play(self, tcp: Tcp, turns: Sequence[Turn], receive_window: bool = True) -> Played:
         """Until the client has written its Finished or, for a fetch, has the last byte. With 0-RTT, both."""
         until_ready = self.cell.workload.kind == "handshake" or self.cell.suite.early_data
-        return TcpConnection(self.cell.link, tcp, turns, receive_window).play(until_ready)
+        link, backup_after_ns = self.cell.link, self.cell.backup_after_ns
+        first = TcpConnection(link, tcp, turns, receive_window)
+        if backup_after_ns:
+            handshake = [] if self.cell.suite.early_data else turns[: self.recording["handshake_flights"]]
+            second = TcpConnection(link, tcp, handshake, receive_window, beside=first)
+            second.back_up(first, backup_after_ns / NS_PER_MS)
+        return first.play(until_ready)
 
 
 def _turns(cell: Cell, recording: Flights, slowdown: Mapping[Side, float]) -> list[Turn]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pqtestbed.clients.base import Attempt, Client, Closed, Request, Sample
 from pqtestbed.model import NS_PER_S
+from pqtestbed.netns.flows import add_counts
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.scheduling.attempts import Completed, PacketCounter, ReadyCell, Start
 from pqtestbed.sweep.scheduling.schedule import Schedule, Step
@@ -72,10 +73,18 @@ class AttemptLoop:
             request, client = ready.next_request(), ready.clients[number % len(ready.clients)]
             entry = self._open[number] = _Open(start, request, start.after_close or ready.lanes.exclusive)
             self.clients[client] += 1
-            timeout_ns, page_bytes = ready.cell.timeout_ns, ready.cell.workload.page_bytes
+            cell = ready.cell
             client.start(
                 Attempt(
-                    number, start.at_ns, start.address, request, timeout_ns, page_bytes, entry.reports_close
+                    number,
+                    start.at_ns,
+                    start.address,
+                    request,
+                    cell.timeout_ns,
+                    cell.workload.page_bytes,
+                    entry.reports_close,
+                    cell.backup_after_ns,
+                    cell.suite.early_data,
                 )
             )
         for client in self.clients:
@@ -103,16 +112,25 @@ class AttemptLoop:
         return completed
 
     def _count_packets(self, reports: list[Sample | Closed]) -> None:
-        """Replace each sample that can be counted by one that has its counts."""
+        """Replace each sample that can be counted by one that has its counts, those of both its connections.
+
+        Every draw until its end counts, a loser's too: which of them bear on its time is known only later.
+        """
         found: dict[PacketCounter, list[tuple[int, Sample, tuple[str, int, int, int]]]] = {}
         for at, report in enumerate(reports):
             start = self._open[report.id].start
             if start.ready.counter and isinstance(report, Sample) and report.client_port is not None:
                 flow = start.address, report.client_port, report.started_ns, report.finished_ns
-                found.setdefault(start.ready.counter, []).append((at, report, flow))
+                own = found.setdefault(start.ready.counter, [])
+                own.append((at, report, flow))
+                if report.backup_port:
+                    from_ns = report.started_ns + start.ready.cell.backup_after_ns
+                    own.append((at, report, (start.address, report.backup_port, from_ns, report.finished_ns)))
         for counter, own in found.items():
+            claimed: dict[int, tuple[int, int, int, int]] = {}
             for (at, sample, _), counts in zip(own, counter.claim([each[2] for each in own]), strict=True):
-                reports[at] = sample.with_counts(counts)
+                claimed[at] = add_counts([claimed[at], counts]) if at in claimed else counts
+                reports[at] = sample.with_counts(claimed[at])
 
     def _forget_if_due(self) -> None:
         if not self.counters or (now_ns := self._host.now_ns()) < self._forget_ns:

@@ -22,6 +22,7 @@ _REPORT_S, _REPORT_PER_CELL_S, _LONGEST_REPORT_S = 4, 0.12, 40
 # Of a pooled family's attempts, at the loss rates that it adds.
 _ADDED_SHARE = 0.2
 _PACKETS_BESIDE_DATA = 6
+_FIRST_RETRY_NS = NS_PER_S
 
 
 def estimate(
@@ -76,6 +77,7 @@ def _sweep_s(experiment: Experiment) -> float:
 
 def _attempts_per_effective(asked: Sequence[Cell], cost: Cost, experiment: Experiment) -> float:
     draws = _PACKETS_BESIDE_DATA + 1.5 * (cost.bytes_up + cost.bytes_down) / PAYLOAD_BYTES
+    draws *= _connections(asked[0])
     lowest, highest = (draws * end(max(rate_of(cell)) for cell in asked) / 100 for end in (min, max))
     if 1 - min(experiment.percentiles) / 100 < lowest / 2:
         # Every percentile lies among the attempts that met loss, and the added rates give many of those.
@@ -83,10 +85,16 @@ def _attempts_per_effective(asked: Sequence[Cell], cost: Cost, experiment: Exper
     return 1 + 0.7 * math.sqrt(highest - lowest)
 
 
+def _connections(cell: Cell) -> int:
+    """Those of an attempt that loses nothing."""
+    return 2 if 0 < cell.backup_after_ns < cell.link.rtt_ns else 1
+
+
 def _starting_s(group: Group, batch: Batch, attempts: Mapping[Cell, float], costs: Costs) -> float:
     """The CPU sets the pace, or else the lanes that carry one connection at a time."""
     total = sum(attempts[cell] for cell in group.cells)
-    seconds = total * max(_PACED * group.cpu_ns / NS_PER_S, 1 / group.highest_per_s)
+    connections = sum(attempts[cell] * _connections(cell) for cell in group.cells)
+    seconds = max(connections * _PACED * group.cpu_ns / NS_PER_S, total / group.highest_per_s)
     seconds += min(_RAMP_S, total / group.first_per_s)
     lanes = {name: each for testbed in batch.testbeds for name, each in testbed.lanes.items()}
     for cell in (each for each in group.cells if lanes[each.id].exclusive):
@@ -106,5 +114,8 @@ def _last_wait_s(cell: Cell, attempts: float, is_pooled: bool, cost: Cost, exper
     """Each further try at connecting takes twice as long, and fails as often."""
     q = max(experiment.percentiles if is_pooled else (*experiment.percentiles, *FIXED_PERCENTILES))
     failing = 1 - math.prod(1 - pct / 100 for pct in rate_of(cell))
+    if 0 < cell.backup_after_ns <= _FIRST_RETRY_NS:
+        # Both connections must fail.
+        failing **= 2
     tries = math.log(max(0.7 * (1 - q / 100), 1 / (attempts + 1))) / math.log(failing) if failing else 0
     return min(cell.timeout_ns / NS_PER_S, 2 ** min(tries, 20) + _loss_free_s(cell, cost))
