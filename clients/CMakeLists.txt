@@ -4,7 +4,9 @@ add_executable(
   s_timer/drivers.c
   s_timer/line_protocol.c
   s_timer/main.c
+  s_timer/command/chromium.c
   s_timer/command/driver.c
+  s_timer/command/openings.c
   s_timer/command/tap.c
   s_timer/core/attempt.c
   s_timer/core/fields.c

@@ -1,5 +1,6 @@
 #include "drivers.h"
 
+#include "command/chromium.h"
 #include "command/driver.h"
 #include "core/loop.h"
 #include "replay/driver.h"
@@ -10,9 +11,8 @@
 #include <string.h>
 
 static const struct driver *const built_in[] = {
-    &tls_driver,    &tls_ticket_driver,    &tls_hello_driver,
-    &replay_driver, &replay_server_driver, &command_driver,
-    NULL,
+    &tls_driver,           &tls_ticket_driver, &tls_hello_driver, &replay_driver,
+    &replay_server_driver, &command_driver,    &chromium_driver,  NULL,
 };
 static const struct driver *const *loaded;
 

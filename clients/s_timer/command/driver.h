@@ -4,8 +4,8 @@
 
 #include "core/driver.h"
 
-/* Its settings: supervisor and job (see clients/supervise), tap (see tap.h), needs_tls, needs_certificate, and
- * perhaps expected_group. An address tells attempts apart, so one waits while another has the same. */
+/* Its settings: supervisor and job (see clients/supervise), tap (see tap.h), needs_tls, needs_certificate,
+ * and perhaps expected_group. An address tells attempts apart, so one waits while another has the same. */
 extern const struct driver command_driver;
 
 #endif

@@ -1,6 +1,7 @@
 #include "tap.h"
 
 #include "core/loop.h"
+#include "openings.h"
 #include "tls/server_hello.h"
 
 #include <arpa/inet.h>
@@ -136,7 +137,7 @@ static struct flow *flow_of(struct observation *observation, uint16_t client_por
     return &observation->flows[observation->flow_count++];
 }
 
-static void see_tcp(struct observation *observation, bool is_sent, struct segment segment) {
+static void see_tcp(struct observation *observation, bool is_sent, bool is_new, struct segment segment) {
     struct tcphdr tcp;
     if (segment.kept < sizeof tcp) {
         return;
@@ -145,7 +146,8 @@ static void see_tcp(struct observation *observation, bool is_sent, struct segmen
     uint32_t header = 4U * tcp.th_off;
     bool is_syn = (tcp.th_flags & TH_SYN) != 0, is_ack = (tcp.th_flags & TH_ACK) != 0;
     /* Only a SYN begins one: an earlier attempt's connection may still be closing. */
-    struct flow *flow = flow_of(observation, ntohs(is_sent ? tcp.th_sport : tcp.th_dport), is_sent && is_syn);
+    bool may_add = observation->is_browser ? is_new : is_sent && is_syn;
+    struct flow *flow = flow_of(observation, ntohs(is_sent ? tcp.th_sport : tcp.th_dport), may_add);
     if (flow == NULL || segment.kept < header) {
         return;
     }
@@ -168,6 +170,19 @@ static void see_tcp(struct observation *observation, bool is_sent, struct segmen
     }
 }
 
+/* Of every packet that is sent: another client of this namespace may have had the lane before. */
+static bool is_new_connection(const struct iphdr *ip, struct segment segment) {
+    struct tcphdr tcp;
+    struct udphdr udp;
+    if (ip->protocol == IPPROTO_TCP && segment.kept >= sizeof tcp) {
+        memcpy(&tcp, segment.bytes, sizeof tcp);
+        return (tcp.th_flags & TH_SYN) != 0 && is_new_syn(ip->daddr, ntohs(tcp.th_sport), tcp.th_seq);
+    }
+    memcpy(&udp, segment.bytes, sizeof udp);
+    return ip->protocol == IPPROTO_UDP && segment.kept > sizeof udp &&
+           is_new_datagram(ip->daddr, ntohs(udp.uh_sport), segment.bytes[sizeof udp]);
+}
+
 static void see(const struct tpacket2_hdr *frame) {
     const uint8_t *packet = (const uint8_t *)frame + frame->tp_net;
     struct iphdr ip;
@@ -176,13 +191,18 @@ static void see(const struct tpacket2_hdr *frame) {
     if (ip.version != IPVERSION || frame->tp_snaplen < header + sizeof(struct udphdr)) {
         return;
     }
+    uint32_t length = frame->tp_len - header;
+    struct segment segment = {0, length, packet + header, frame->tp_snaplen - header};
+    const struct sockaddr_ll *link = (const void *)((const uint8_t *)frame + TPACKET_ALIGN(sizeof *frame));
+    bool is_new = link->sll_pkttype == PACKET_OUTGOING && is_new_connection(&ip, segment);
     struct observation *to = observation_of(ip.daddr), *seen = to != NULL ? to : observation_of(ip.saddr);
     if (seen == NULL) {
         return;
     }
-    uint32_t length = frame->tp_len - header;
     if (ip.protocol == IPPROTO_TCP) {
-        see_tcp(seen, to != NULL, (struct segment){0, length, packet + header, frame->tp_snaplen - header});
+        see_tcp(seen, to != NULL, is_new, segment);
+    } else if (seen->is_browser) {
+        flow_of(seen, (uint16_t)(segment.bytes[0] << 8 | segment.bytes[1]), is_new);
     } else if (ip.protocol == IPPROTO_UDP && to != NULL) {
         seen->has_udp = true;
     } else if (ip.protocol == IPPROTO_UDP && seen->has_udp) {

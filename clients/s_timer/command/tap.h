@@ -23,9 +23,11 @@ struct flow {
     int alert;                      /* a fatal one that was sent in the clear, or 0 */
 };
 
-/* Of the packets to and from one server address. It must start zeroed, but for that. */
+/* Of the packets to and from one server address. It must start zeroed, but for its first two. */
 struct observation {
     in_addr_t server;
+    /* If so, earlier attempts' connections are left out, and QUIC's are flows too, with only a port. */
+    bool is_browser;
     int64_t first_ns;
     struct flow *flows;
     size_t flow_count;

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
+from pqtestbed.model import chromium
 from pqtestbed.model.ids import content_id
 from pqtestbed.model.keys import (
     BYTES,
@@ -291,6 +292,8 @@ class Cell:
         row |= dict.fromkeys((*foreign_columns(self.protocol), *_WINDOW_COLUMNS))
         if settings := self.transport_settings:
             row |= dict(zip(_WINDOW_COLUMNS, (settings.initcwnd, *settings.initcwnds), strict=True))
+        if self.client.is_chromium:
+            row |= chromium.own_columns(is_udp=self.stack.transport.is_udp)
         if self.suite.schemes:
             row["modelled"] = ", ".join(scheme.name for scheme in self.suite.schemes)
             for name, field in SCHEME_COLUMNS.items():

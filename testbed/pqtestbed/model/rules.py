@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pqtestbed.algorithms.openssl_names import why_not_tls
 from pqtestbed.errors import InputError
+from pqtestbed.model import chromium
 from pqtestbed.model.cell import COLUMNS, Cell, Metric
 from pqtestbed.model.headers import UDP_IP_BYTES
 from pqtestbed.model.quantities import NS_PER_MS, TIME
@@ -67,6 +68,25 @@ def _tunes_quic_server(cell: Cell) -> bool:
     return (own.initcwnds[1], own.initial_rtts_ns[1]) != (usual.initcwnds[1], usual.initial_rtts_ns[1])
 
 
+def _tunes_quic_client(cell: Cell) -> bool:
+    quic = cell.quic
+    window = quic.initcwnd_client or (quic.initcwnd if quic.initcwnd != Quic.initcwnd else None)
+    own = window or chromium.QUIC_INITCWND, quic.datagram_bytes, quic.initial_rtts_ns[0]
+    return own != (chromium.QUIC_INITCWND, chromium.QUIC_DATAGRAM_BYTES, chromium.QUIC_INITIAL_RTT_NS)
+
+
+def _not_in_chromium(cell: Cell) -> str:
+    suite = cell.suite
+    signatures = (*chromium.CLASSICAL_SIGNATURES, *chromium.TCP_SIGNATURES)
+    if suite.kex not in chromium.GROUPS:
+        return f"Chromium does not offer {suite.kex}, only {', '.join(chromium.GROUPS)}"
+    if unknown := [name for name in suite.chain if name not in signatures]:
+        return f"Chromium does not offer {unknown[0]}, only {', '.join(signatures)}"
+    if cell.stack.transport.is_udp and suite.chain[-1] in chromium.TCP_SIGNATURES:
+        return f"Chromium does not offer {suite.chain[-1]} over QUIC, only over TCP"
+    return ""
+
+
 def _unpoolable(cell: Cell) -> str:
     return next(filter(None, (each.why_not_pooled for each in cell.link.impairments.values())), "")
 
@@ -77,6 +97,7 @@ _TARGET = Feature("`target`", lambda cell: cell.target, (("target", "host"),))
 _ANY_SERVER = Feature("`target.ca`", lambda cell: cell.target and cell.target.ca)
 _CLIENT_COMMAND = _with("client_command", label="`client.command`")
 _COMMAND = _with("client_command", "server_command")
+_CHROMIUM = _where("`client: chromium`", lambda cell: cell.client.is_chromium, "client_profile")
 _SLOWED = _with("client_slowdown", "client_device", "server_slowdown", "server_device")
 _MODELLED = _where("A modelled scheme", lambda cell: cell.suite.schemes, "sig", "kex")
 _MTC, _EARLY_DATA, _OCSP = _with("mtc"), _with("early_data"), _with("ocsp")
@@ -142,6 +163,44 @@ RULES = [
         _QUIC,
         "QUIC encrypts its hello, so the wire does not show what client.command negotiates; "
         "try that client with `pqtestbed exec`",
+    ),
+    *(
+        Rule(feature, _CHROMIUM, f"{why}; use `client: browser`")
+        for feature, why in (
+            (_REPLAY, "Chromium can't be replayed"),
+            (_SLOWED, "Chromium can't be slowed down"),
+            (_THROUGHPUT, "Chromium is too slow to keep a server busy"),
+            (_LOAD, "a load needs controls that can be replayed, and Chromium's can't"),
+            (_TARGET, "Chromium runs only behind an emulated link"),
+            (
+                _with("server_command", label="`server.command`"),
+                "Chromium asks for a new host name each time, and leaves closing to the server",
+            ),
+            (_with("hello", "backup_after_ms", "first_share"), "Chromium has its own hello and timers"),
+            (_with("resume", "early_data"), "each of Chromium's attempts is a first visit"),
+            (_with("client_sig"), "Chromium is given no certificate of its own"),
+            (_with("compression", "ocsp"), "Chromium does not tell whether the server did this"),
+            (_MTC, "Chromium does not know our Merkle trees"),
+            (_MODELLED, "only our provider knows a modelled scheme"),
+        )
+    ),
+    Rule(
+        Feature(
+            "The QUIC client's `initcwnd`, `initial_rtt` or `datagram`",
+            _tunes_quic_client,
+            tuple(
+                ("quic", key)
+                for key in ("initcwnd_client", "initial_rtt_client", "datagram", "initcwnd", "initial_rtt")
+            ),
+        ),
+        _CHROMIUM,
+        "Chromium has these as constants; set `initcwnd_server` or `initial_rtt_server` alone",
+    ),
+    Rule(
+        _where("An algorithm that Chromium does not offer", _not_in_chromium, "kex", "sig"),
+        _CHROMIUM,
+        "it has X25519MLKEM768, X25519, P-256 and P-384; ECDSA, RSA and, over TCP, ML-DSA",
+        _not_in_chromium,
     ),
     Rule(_COMMAND, _TARGET, "a command runs only behind an emulated link"),
     Rule(_with("server_nginx"), _TARGET, "our nginx's directives have no effect on a real server"),
@@ -240,6 +299,8 @@ RULES = [
     Rule(_with("resume"), HEADROOM, "a resumed handshake has no certificate to grow"),
     Rule(_with("certificate"), HEADROOM, "your own certificate can't be padded; give it as `like`"),
     Rule(_CLIENT_COMMAND, HEADROOM, "client.command has no handshake time"),
+    Rule(_CHROMIUM, HEADROOM, "the search counts recorded flights, which needs `client: browser`"),
+    Rule(_CHROMIUM, PCAP, "Chromium's keys are not logged; use `client: browser`"),
     Rule(_TARGET, EXEC, "`exec` brings up an emulated link, and this experiment has a target"),
     Rule(_TARGET, PCAP, "--pcap captures on an emulated link, and this experiment has a target"),
     Rule(_COMMAND, SERVE, "`serve` starts our nginx, and no command"),

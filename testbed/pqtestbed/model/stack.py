@@ -30,7 +30,7 @@ class Program(NamedTuple):
 _OURS = Program(is_ours=True, times_handshake=True, needs_own_lane=False, start_ms=0)
 # It starts anew for each attempt, at the gentle pace that such bursts allow.
 _COMMAND = Program(is_ours=False, times_handshake=False, needs_own_lane=True, start_ms=40)
-_CHROMIUM = Program(is_ours=False, times_handshake=True, needs_own_lane=True, start_ms=450)
+_CHROMIUM = Program(is_ours=False, times_handshake=True, needs_own_lane=True, start_ms=13)
 
 
 class ClientProfile(NamedTuple):
@@ -116,6 +116,10 @@ class ClientEnd(End):
     @property
     def program(self) -> Program:
         return _COMMAND if self.command else CLIENT_PROFILES[self.profile].program
+
+    @property
+    def is_chromium(self) -> bool:
+        return self.program is _CHROMIUM
 
     @property
     def as_run(self) -> Self:

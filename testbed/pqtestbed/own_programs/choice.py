@@ -1,10 +1,11 @@
-"""The server and the client of one stack: the protocol's own, or the user's commands in their place."""
+"""The server and the client of one stack: the protocol's own, Chromium, or the user's commands."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pqtestbed.chromium.client import ChromiumClient, chromium_request
 from pqtestbed.clients.base import Client
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.model import SERVER_NAME, Exchange, Stack, Suite
@@ -41,8 +42,11 @@ class Programs:
         options = replace(options, directives=Path(end.nginx) if end.nginx else None)
         return self._protocol.server(self._workspace, sites, options)
 
-    def client(self, place: Place, recorder: FlightRecorder | None) -> Client:
+    def client(self, place: Place, recorder: FlightRecorder | None, addresses: Sequence[str]) -> Client:
+        """`addresses` are the server's, on all lanes."""
         workspace = self._workspace
+        if self._stack.client.is_chromium:
+            return ChromiumClient(workspace, place, addresses, self._stack.transport.is_udp)
         if self._stack.client.command:
             return CommandClient(
                 workspace.toolchain.program("s_timer"), workspace.client_environment(), place
@@ -51,6 +55,9 @@ class Programs:
 
     def requests(self, exchange: Exchange, endpoint: Endpoint, keylog: Path | None) -> Requests:
         """They are the same for all exchanges with one `handshake`."""
+        if self._stack.client.is_chromium:
+            request = chromium_request(exchange, endpoint)
+            return Requests(request, load=request)
         if not self._stack.client.command:
             return self._protocol.requests(exchange.suite, endpoint, keylog)
         size, host = exchange.page_bytes or 0, endpoint.server_name

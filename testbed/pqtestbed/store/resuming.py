@@ -40,6 +40,9 @@ def refuse_other_part(run_dir: Path, earlier: Sequence[Part], beside: Sequence[P
         if old["toolchain"] != new["toolchain"]:
             what = f"toolchain {old['toolchain']}, and {new['host']} has {new['toolchain']}"
             raise _unlike(run_dir, f"{what} (other sources, pins, providers or LWE_BACKEND)", "restore that")
+        was, now = (part["versions"].get("chromium") for part in (old, new))
+        if was and now and was != now:
+            raise _unlike(run_dir, f"Chromium {was}, and {new['host']} has {now}", "restore that")
     _refuse_other_host(run_dir, "kernel", [part["kernel"] for part in earlier], new["kernel"])
     _refuse_other_host(run_dir, "CPU", [part["cpu"] for part in earlier], new["cpu"])
 

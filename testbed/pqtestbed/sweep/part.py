@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from threadpoolctl import threadpool_limits
 
 from pqtestbed import __version__
+from pqtestbed.chromium.installation import versions_for
 from pqtestbed.model import NS_PER_MS
 from pqtestbed.model.user_files import file_digest
 from pqtestbed.store.manifest import Part
@@ -71,7 +72,7 @@ def _describe(job: Job, setup: Setup) -> Part:
         cores=len(host.cpus),
         backend=setup.backend or "real",
         toolchain="+".join([toolchain.fingerprint, *map(file_digest, job.experiment.providers)]),
-        versions={"pqtestbed": __version__, **toolchain.versions},
+        versions={"pqtestbed": __version__, **toolchain.versions, **versions_for(job.cells)},
         settings={
             "seed": job.seed,
             "tolerance_ms": job.experiment.tolerance_ns / NS_PER_MS,

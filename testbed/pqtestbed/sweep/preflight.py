@@ -7,6 +7,7 @@ from pqtestbed.clients.primitives.device import device_model
 from pqtestbed.flights.timeline import Side
 from pqtestbed.model import Cell, Exchange, Stack, group_by
 from pqtestbed.model.cell import MODES
+from pqtestbed.model.chromium import KEY_SHARES
 from pqtestbed.replay import record
 from pqtestbed.replay.script import Scaling
 from pqtestbed.store.manifest import Flights, Stop
@@ -111,8 +112,12 @@ def _remarks(cell: Cell, trial: Trial) -> list[str]:
     suite, samples, found = cell.suite, [sample for sample, _, _ in trial.used], []
     if any(sample.hello_retry for sample in samples) and not suite.hello_retry:
         found.append(
-            f"With {suite.kex}, client.command offers another key share first. "
-            "The retry costs it a round trip."
+            f"With {suite.kex}, {'Chromium' if cell.client.is_chromium else 'client.command'} "
+            "offers another key share first. The retry costs it a round trip."
+        )
+    if cell.client.is_chromium and suite.kex != KEY_SHARES[0]:
+        found.append(
+            f"Chromium's hello has a share of {KEY_SHARES[0]} even where the server takes {suite.kex}."
         )
     if any("saves nothing" in sample.detail for sample in samples):
         found.append(

@@ -127,9 +127,10 @@ class SampleWriter:
                 "group": _group_name(negotiated.group, cell.suite),
                 "hello_retry": bool(negotiated.hello_retry),
                 "resumed": bool(negotiated.resumed),
-                "bytes_sent": sample.bytes_sent,
-                "bytes_received": sample.bytes_received,
-                "segments_sent": sample.segments_sent,
+                # A client that does not count them gives 0.
+                "bytes_sent": sample.bytes_sent or None,
+                "bytes_received": sample.bytes_received or None,
+                "segments_sent": sample.segments_sent or None,
             }
         elif sample.group:
             row |= {

@@ -110,10 +110,11 @@ class Testbed:
     @functools.cached_property
     def clients(self) -> list[Client]:
         workspace, loop = self.setup.workspace, self.setup.loop
+        addresses = [lane.server_address for lanes in self.lanes.values() for lane in lanes]
         clients = []
         for _ in range(self.plan.workers):
             recorder = workspace.new_recorder() if self._record else None
-            client = self.exits.enter_context(self.programs.client(self._client_place, recorder))
+            client = self.exits.enter_context(self.programs.client(self._client_place, recorder, addresses))
             loop.clients[client] = 0
             self.exits.callback(loop.clients.pop, client)
             clients.append(client)

@@ -44,6 +44,7 @@ def execute(arguments: argparse.Namespace) -> int:
         "congestion": _congestion,
         "cpu": _cpu,
         "descriptors": _descriptors,
+        "chromium": _chromium,
         "vm": _vm,
     }
     status = 0
@@ -138,6 +139,15 @@ def _descriptors() -> Finding:
         f"at most {limit} for each process, and each connection in flight takes one; "
         f"for large sweeps: sudo prlimit --pid $$ --nofile={_ENOUGH_DESCRIPTORS}"
     )
+
+
+def _chromium() -> Finding:
+    from pqtestbed.chromium.installation import find_chromium, version_of
+
+    try:
+        return "ok", f"{version_of(find_chromium())}, for `client: chromium`"
+    except HostError as error:
+        return "note", f"{error}; the other clients work without"
 
 
 def _vm() -> Finding:

@@ -1,0 +1,124 @@
+"""Chromium as a `Client`: s_timer's driver (s_timer/command/chromium.c), with a pilot beside it."""
+
+import base64
+import contextlib
+import hashlib
+import json
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from pqtestbed.chromium.installation import find_chromium
+from pqtestbed.chromium.judging import Expected
+from pqtestbed.clients.base import Attempt, Closed, Request, Sample, Settings
+from pqtestbed.clients.line_protocol import LineClient
+from pqtestbed.model import NS_PER_S, Exchange
+from pqtestbed.model.chromium import KEY_SHARES
+from pqtestbed.protocols.workspace import Workspace
+from pqtestbed.servers.base import Endpoint
+from pqtestbed.system import process
+
+_PILOT = "Chromium's pilot"
+# Chromium tells of a handshake only with the answer to a request, which may come well after the timeout.
+_ANSWER_NS = 10 * NS_PER_S
+
+
+def chromium_request(exchange: Exchange, endpoint: Endpoint) -> Request:
+    suite = exchange.suite
+    kex, leaf = suite.find(suite.kex), suite.find(suite.chain[-1])
+    assert kex and leaf and leaf.code_point and endpoint.chain
+    expected = Expected(
+        is_udp=exchange.stack.transport.is_udp,
+        group=kex.name,
+        signature=leaf.code_point,
+        cipher=suite.cipher,
+        hello_retry=kex.name not in KEY_SHARES,
+    )
+    key = x509.load_pem_x509_certificate(endpoint.chain.read_bytes()).public_key()
+    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
+    fields = {"expected": json.dumps(expected), "pin": base64.b64encode(digest).decode()}
+    return Request("chromium", Settings("chromium", fields), endpoint.port)
+
+
+class ChromiumClient(LineClient):
+    """It reaches only these `addresses`, and by QUIC alone or by TCP alone."""
+
+    def __init__(
+        self, workspace: Workspace, place: process.Place, addresses: Sequence[str], is_udp: bool
+    ) -> None:
+        assert place.namespace
+        folder = workspace.new_folder()
+        plan = {"program": str(find_chromium()), "addresses": list(addresses), "is_udp": is_udp}
+        (folder / "plan.json").write_text(json.dumps(plan))
+        self._pins: set[object] = set()
+        self._timeouts_ns: dict[int, int] = {}
+        with (
+            contextlib.ExitStack() as undo,
+            place.namespace.open_socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
+            place.namespace.open_socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
+        ):
+            # The kernel picks an abstract name, which no other namespace can reach.
+            listener.bind("")
+            listener.listen(socket.SOMAXCONN)
+            self._own_fields = {"tap": tap.fileno(), "pilot": listener.getsockname()[1:].decode()}
+            self._pilot = undo.enter_context(
+                process.Helper(
+                    [sys.executable, "-P", "-m", "pqtestbed.chromium.pilot", folder, str(listener.fileno())],
+                    place,
+                    has_channel=True,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[listener.fileno()],
+                )
+            )
+            argv = [str(workspace.toolchain.program("s_timer")), "--driven"]
+            super().__init__(argv, workspace.client_environment(), place, inherited=[tap.fileno()])
+            undo.pop_all()
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._pilot:
+            super().__exit__(error_type)
+
+    def define(self, settings: Settings) -> None:
+        """A new key starts the browser anew, so define all before the first attempt."""
+        if (pin := settings.fields["pin"]) not in self._pins:
+            self._pins.add(pin)
+            with contextlib.suppress(ConnectionError):
+                self._pilot.channel.send(str(pin).encode())
+                if self._pilot.channel.recv(1):
+                    return super().define(settings)
+            raise self._pilot.failure(_PILOT)
+        return super().define(settings)
+
+    def start(self, attempt: Attempt) -> None:
+        if attempt.page_bytes is None:
+            self._timeouts_ns[attempt.id] = attempt.timeout_ns
+            attempt = attempt._replace(timeout_ns=attempt.timeout_ns + _ANSWER_NS)
+        super().start(attempt)
+
+    def abandon(self, scheduled_by_ns: int) -> None:
+        """It can't: one that still runs may have ended its handshake long ago."""
+
+    def read(self) -> list[Sample | Closed]:
+        self._pilot.live_pid(_PILOT)
+        return [self._within_timeout(each) if isinstance(each, Sample) else each for each in super().read()]
+
+    def cpu_seconds(self) -> float:
+        browser = process.tree(self._pilot.live_pid(_PILOT))
+        return super().cpu_seconds() + sum(map(process.cpu_seconds_with_children, browser))
+
+    def _fields(self, settings: Settings) -> Mapping[str, object]:
+        return {**settings.fields, **self._own_fields}
+
+    def _within_timeout(self, sample: Sample) -> Sample:
+        if (timeout_ns := self._timeouts_ns.pop(sample.id, None)) is None:
+            return sample
+        deadline_ns = sample.started_ns + timeout_ns
+        if sample.finished_ns <= deadline_ns:
+            return sample
+        if sample.outcome == "ok":
+            sample = sample._replace(outcome="timeout", handshake_ns=0, total_ns=0)
+        return sample._replace(finished_ns=deadline_ns)
