@@ -97,7 +97,10 @@ static void report(struct runner *runner, enum outcome outcome, int64_t ended_ns
     bool ran_out = sample->outcome == TIMEOUT && ended_ns > deadline_ns(attempt);
     int64_t failed_ns = ran_out ? deadline_ns(attempt) : ended_ns;
     sample->finished_ns = sample->outcome == OK ? sample->total_ns : failed_ns;
-    sample->backup_port = attempt->backup.connection.sample.client_port;
+    if (attempt->backup.connection.sample.client_port != 0) {
+        /* Otherwise the driver may have named one, of a program that races by itself. */
+        sample->backup_port = attempt->backup.connection.sample.client_port;
+    }
     sample->client_port = attempt->first.connection.sample.client_port;
     attempt->plan.on_sample(sample);
 }
