@@ -10,6 +10,7 @@ import pytest
 from support.simulation import SimulatedRun
 from support.sweeps import Sweep
 
+from pqtestbed.model.user_files import Command
 from pqtestbed.own_programs import job as command_job
 from pqtestbed.own_programs.serial_server import IdleWatch
 from pqtestbed.servers.base import Caller
@@ -61,7 +62,8 @@ def assert_reasons(folder, expected, **keys):
     ],
 )
 def test_a_pipeline_fails_if_a_part_does_and_is_otherwise_as_in_sh(text, status, output):
-    done = subprocess.run(["sh", "-c", command_job._script(text)], capture_output=True, text=True)
+    script = command_job._script(Command(text))
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (status, output)
 
 
