@@ -13,6 +13,7 @@ add_executable(
   s_timer/core/heartbeat.c
   s_timer/core/loop.c
   s_timer/core/sample.c
+  s_timer/core/stretch.c
   s_timer/replay/driver.c
   s_timer/replay/script.c
   s_timer/replay/server.c

@@ -95,6 +95,16 @@ class Request(NamedTuple):
     recording: int | None = None
 
 
+class Scaling(NamedTuple):
+    """One side computes for `factor` times as long, and `added_ns` more before each of its first flights."""
+
+    factor: float = 1
+    added_ns: tuple[float, ...] = ()
+
+
+UNSCALED = Scaling()
+
+
 class Attempt(NamedTuple):
     id: int
     start_ns: int
@@ -107,6 +117,8 @@ class Attempt(NamedTuple):
     backup_after_ns: int = 0
     # With the request in the hello's flight, the first to connect wins, and not the first to shake hands.
     sends_request_first: bool = False
+    # For a client that computes. It can only be made slower.
+    scaling: Scaling = UNSCALED
 
 
 class SettingsError(UnsupportedError):

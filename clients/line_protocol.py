@@ -7,7 +7,8 @@ To the program, on its standard input:
 
     define    driver, and that driver's settings. Answered by `defined` or `refused`.
     attempt   id, driver, settings (the number from `defined`), start_ns, address, port, timeout_ns,
-              and perhaps page_bytes, report_close, backup_after_ns and sends_request_first
+              and perhaps page_bytes, report_close, backup_after_ns with sends_request_first,
+              and slowdown with added_ns
     abandon   scheduled_by_ns. Attempts with a start_ns up to that end now, with the outcome `unfinished`.
 
 From it, on its standard output:
@@ -31,7 +32,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from pqtestbed.clients.base import Attempt, Client, Closed, Sample, Settings, SettingsError
+from pqtestbed.clients.base import UNSCALED, Attempt, Client, Closed, Sample, Settings, SettingsError
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.clients.output import quote
 from pqtestbed.errors import HostError, InputError
@@ -102,6 +103,9 @@ class LineClient(Client):
         if attempt.backup_after_ns:
             more += f"\tbackup_after_ns={attempt.backup_after_ns}"
             more += f"\tsends_request_first={attempt.sends_request_first:d}"
+        if attempt.scaling != UNSCALED:
+            added = " ".join(str(round(ns)) for ns in attempt.scaling.added_ns)
+            more += f"\tslowdown={attempt.scaling.factor}\tadded_ns={added}"
         self._unsent += (
             f"attempt\tid={attempt.id}\tdriver={request.driver}\tsettings={self._numbers[request.settings]}"
             f"\tstart_ns={attempt.start_ns}\taddress={attempt.address}\tport={request.port}"

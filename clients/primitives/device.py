@@ -3,13 +3,16 @@
 import math
 import os
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Literal
 
 from pqtestbed import algorithms
+from pqtestbed.clients.base import Scaling
 from pqtestbed.clients.primitives.timer import time_algorithm
 from pqtestbed.clients.primitives.timings import TimedAlgorithm, Timings, read_timings
-from pqtestbed.errors import InputError
+from pqtestbed.errors import InputError, UnsupportedError
 from pqtestbed.model import Suite
+from pqtestbed.model.scheme import find_modelled
 from pqtestbed.model.suite import spelt_out
 from pqtestbed.toolchain import Toolchain
 
@@ -32,23 +35,18 @@ _DIFFIE_HELLMAN_OPERATIONS = {**_OPERATIONS, "answer": ["keygen", "derive"], "fi
 _timed_here: dict[tuple[str, ...], TimedAlgorithm] = {}
 
 
-class DeviceModel(NamedTuple):
-    """All compute time takes `factor` times as long. `added_ns` then gives the algorithms the device's own
-    times: it is what they take beyond that, before each of this side's flights.
-    """
-
-    factor: float
-    added_ns: tuple[float, ...]
-
-
 def device_model(
     toolchain: Toolchain,
     device_file: os.PathLike[str],
     suite: Suite,
     side: Side,
     providers: Sequence[str] = (),
-) -> DeviceModel:
-    steps = handshake_steps(suite, side)
+    is_live: bool = False,
+) -> Scaling:
+    """All compute time takes `factor` times as long. `added_ns` then gives the algorithms the device's own
+    times. A modelled scheme has none: its times are taken for this machine's, and get the factor alone.
+    """
+    steps = [step for step in handshake_steps(suite, side) if not find_modelled(suite.schemes, step[0])]
     device = read_timings(device_file)
     there = {name: timed for name, _ in steps if (timed := device.find(name))}
     if missing := " ".join(dict.fromkeys(name for name, _ in steps if name not in there)):
@@ -61,14 +59,26 @@ def device_model(
     except KeyError as error:
         raise InputError(f"{device_file}: has no time for {error}, which {suite.label} needs") from error
     references = _references(device) or there
+    if not references:
+        raise InputError(
+            f"{device_file}: has no algorithm to tell the device's speed by, which a modelled scheme needs; "
+            "add X25519 to the names that `pqtestbed primitives --json` times on the device"
+        )
     factor = min(_ratio(timed, _time_here(toolchain, name, providers)) for name, timed in references.items())
     # A retry request puts one more flight of each side first.
     added_ns = [0.0] * (2 + suite.hello_retry)
+    longer_us = added_ns.copy()
     for (name, step), us in zip(steps, device_us, strict=True):
         is_first = step == "offer" if side == "client" else step != "verify"
         here_us = _step_us(_time_here(toolchain, name, providers), step)
         added_ns[-2 if is_first else -1] += 1000 * (us - factor * here_us)
-    return DeviceModel(factor, tuple(added_ns))
+        longer_us[-2 if is_first else -1] += us - here_us
+    if is_live and (factor < 1 or min(longer_us) < 0):
+        raise UnsupportedError(
+            f"at some of the work, {Path(device_file).name} is quicker than this machine, "
+            "and a live client can only be slowed; set `mode: replay`"
+        )
+    return Scaling(factor, tuple(added_ns))
 
 
 def _references(device: Timings) -> dict[str, TimedAlgorithm]:

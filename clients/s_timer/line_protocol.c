@@ -105,6 +105,7 @@ static void add_attempt(const struct fields *fields) {
         .page_bytes = optional_number(fields, "page_bytes", NO_PAGE),
         .backup_after_ns = optional_number(fields, "backup_after_ns", 0),
         .sends_request_first = optional_number(fields, "sends_request_first", 0) != 0,
+        .slowdown = slowdown_of(fields),
         .driver = driver,
         .settings = definitions[number].settings,
         .address = field_address(fields),

@@ -20,9 +20,10 @@ from support.sweeps import Sweep, descendants, named
 import pqtestbed
 from pqtestbed import toolchain
 from pqtestbed.analysis.stats.comparison import Pair
+from pqtestbed.clients.base import Scaling
 from pqtestbed.config import load_experiment
 from pqtestbed.replay.record import Action, Recording
-from pqtestbed.replay.script import Scaling, scripts_of
+from pqtestbed.replay.script import scripts_of
 from pqtestbed.sweep import trials
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.testbed import open_setup

@@ -6,9 +6,9 @@ import pytest
 from support.simulation import SimulatedRun
 
 from pqtestbed import load
-from pqtestbed.clients.base import Sample
+from pqtestbed.clients.base import Sample, Scaling
 from pqtestbed.replay.record import Action, Recording
-from pqtestbed.replay.script import Scaling, scripts_of
+from pqtestbed.replay.script import scripts_of
 from pqtestbed.replay.verify import Replayed, check_replay
 
 OK = ("ok", None)

@@ -181,8 +181,10 @@ static void advance(struct runner *runner) {
         finish(runner, outcome);
         return;
     }
-    bool wakes_first = connection->wake_ns != 0 && connection->wake_ns < deadline_ns(attempt);
-    loop_set_timer(&runner->watcher, wakes_first ? connection->wake_ns : deadline_ns(attempt));
+    int64_t busy_until_ns = connection->stretch.busy_until_ns;
+    int64_t wake_ns = busy_until_ns != 0 ? busy_until_ns : connection->wake_ns;
+    bool wakes_first = wake_ns != 0 && wake_ns < deadline_ns(attempt);
+    loop_set_timer(&runner->watcher, wakes_first ? wake_ns : deadline_ns(attempt));
 }
 
 static void start(struct runner *runner) {
@@ -205,7 +207,7 @@ static void start(struct runner *runner) {
 
 static void on_ready(struct watcher *watcher) {
     struct runner *runner = (struct runner *)watcher;
-    if (runner->phase == RUNNING) {
+    if (runner->phase == RUNNING && runner->connection.stretch.busy_until_ns == 0) {
         advance(runner);
     } else if (runner->phase == LINGERING && runner->attempt->plan.driver->is_closed(&runner->connection)) {
         release(runner);
@@ -251,6 +253,7 @@ void attempt_schedule(const struct attempt_plan *plan) {
         .connection = {.settings = plan->settings,
                        .address = plan->address,
                        .page_bytes = plan->page_bytes,
+                       .stretch = {.slowdown = plan->slowdown},
                        .sample = {.id = plan->id, .scheduled_ns = plan->start_ns, .group = ""}},
     };
     open_count++;

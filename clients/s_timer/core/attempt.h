@@ -12,6 +12,7 @@ struct attempt_plan {
     int64_t id, start_ns, timeout_ns, page_bytes;
     int64_t backup_after_ns;  /* 0 for never */
     bool sends_request_first; /* as 0-RTT does; then the first to connect wins */
+    struct slowdown slowdown;
     const struct driver *driver;
     void *settings;
     struct sockaddr_storage address;

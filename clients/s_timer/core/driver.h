@@ -4,6 +4,7 @@
 
 #include "fields.h"
 #include "sample.h"
+#include "stretch.h"
 
 #include <sys/socket.h>
 
@@ -17,6 +18,7 @@ struct connection {
     struct sockaddr_storage address;
     int64_t page_bytes;
     enum goal goal;
+    struct stretch stretch; /* for a driver that computes */
     struct sample sample;
 
     /* The driver sets these. The core closes the socket, and frees the state. */

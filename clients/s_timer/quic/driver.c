@@ -18,6 +18,9 @@ enum {
 struct state {
     struct session *session;
     bool is_connected;
+    /* The next datagram, which a slowed client may have to hold back. */
+    uint8_t outgoing[LARGEST_DATAGRAM];
+    size_t outgoing_bytes;
     /* Once the session is gone: the datagram that closes the connection. */
     uint8_t closing[LARGEST_DATAGRAM];
     size_t closing_bytes;
@@ -99,9 +102,16 @@ static enum outcome advance_session(struct connection *connection) {
     if (!state->is_connected && connect(connection->fd, address, sizeof connection->address) != 0) {
         return fail_for_socket(connection);
     }
+    struct stretch *stretch = &connection->stretch;
+    stretch_begin(stretch);
+    bool was_sending = state->outgoing_bytes > 0;
     int reads = 0;
-    for (; state->is_connected && reads < MOST_READS; reads++) {
+    for (; state->is_connected && !was_sending && reads < MOST_READS; reads++) {
+        if (stretch_holds(stretch)) {
+            return PENDING;
+        }
         ssize_t length = read(connection->fd, incoming, sizeof incoming);
+        stretch_resume(stretch);
         if (length < 0 && errno == EAGAIN) {
             break;
         }
@@ -111,15 +121,25 @@ static enum outcome advance_session(struct connection *connection) {
         session_receive(state->session, incoming, (size_t)length);
     }
     state->is_connected = true;
-    session_wake(state->session);
-    uint8_t outgoing[LARGEST_DATAGRAM];
-    for (size_t length; (length = session_send(state->session, outgoing)) > 0;) {
+    if (!was_sending) {
+        session_wake(state->session);
+        state->outgoing_bytes = session_send(state->session, state->outgoing);
+    }
+    while (state->outgoing_bytes > 0) {
+        stretch_reach_flight(stretch, flights_sent(&state->session->flights));
+        if (stretch_holds(stretch)) {
+            return PENDING;
+        }
         /* If the socket is full, the datagram is lost, and the kernel counts that. */
-        if (write(connection->fd, outgoing, length) < 0 && errno != EAGAIN && errno != ENOBUFS) {
+        if (write(connection->fd, state->outgoing, state->outgoing_bytes) < 0 && errno != EAGAIN &&
+            errno != ENOBUFS) {
             return fail_for_socket(connection);
         }
+        stretch_resume(stretch);
+        state->outgoing_bytes = session_send(state->session, state->outgoing);
     }
-    connection->wake_ns = reads == MOST_READS ? now_ns() : session_wake_ns(state->session);
+    bool may_have_unread = was_sending || reads == MOST_READS;
+    connection->wake_ns = may_have_unread ? now_ns() : session_wake_ns(state->session);
     return session_outcome(state->session);
 }
 

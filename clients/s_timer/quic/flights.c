@@ -19,6 +19,14 @@ void flights_add(struct flights *flights, bool is_sent, bool is_initial, size_t 
     *(is_initial ? &flight->initial_bytes : &flight->later_bytes) += bytes;
 }
 
+size_t flights_sent(const struct flights *flights) {
+    size_t count = 0;
+    for (size_t i = 0; i < flights->count; i++) {
+        count += flights->each[i].is_sent;
+    }
+    return count;
+}
+
 void flights_end_handshake(struct flights *flights, struct sample *sample) {
     flights->in_handshake = flights->count;
     for (const struct flight *flight = flights->each; flight < flights->each + flights->count; flight++) {

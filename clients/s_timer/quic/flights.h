@@ -28,5 +28,7 @@ void flights_add(struct flights *, bool is_sent, bool is_initial, size_t bytes);
 /* Note the handshake's bytes in the sample. */
 void flights_end_handshake(struct flights *, struct sample *);
 void flights_describe(const struct flights *, struct sample *);
+/* How many the client has begun. */
+size_t flights_sent(const struct flights *);
 
 #endif

@@ -28,6 +28,9 @@ static void *define_suite(const struct fields *fields, struct refusal *refusal) 
 static void open_exchange(struct connection *connection) {
     struct state *state = tcp_open(connection, sizeof *state);
     state->exchange = exchange_new(connection->settings, connection->fd, connection->page_bytes, false);
+    if (connection->stretch.slowdown.factor != 0) {
+        exchange_slow_down(state->exchange, &connection->stretch);
+    }
 }
 
 static void open_for_ticket(struct connection *connection) {
@@ -39,6 +42,7 @@ static enum outcome advance_exchange(struct connection *connection) {
     const struct state *state = connection->state;
     enum outcome outcome = tcp_connect(connection);
     if (outcome == OK && connection->goal != TO_CONNECT) {
+        stretch_begin(&connection->stretch);
         outcome = exchange_advance(state->exchange, &connection->sample, connection->goal == TO_SHAKE_HANDS);
     }
     return tcp_count_packets(connection, outcome);

@@ -16,6 +16,9 @@ struct exchange {
     struct handshake tls;
     bool requested;
     struct http_response *response; /* NULL for a handshake alone */
+    struct stretch *stretch;
+    size_t flights_sent;
+    bool is_sending;
 };
 
 struct exchange *exchange_new(struct suite *suite, int fd, int64_t page_bytes, bool for_ticket) {
@@ -29,6 +32,36 @@ struct exchange *exchange_new(struct suite *suite, int fd, int64_t page_bytes, b
         exchange->response->expected_bytes = page_bytes;
     }
     return exchange;
+}
+
+static long around_socket_call(BIO *socket, int operation, const char *bytes, size_t length, int number,
+                               long argument, int result, size_t *processed) {
+    (void)bytes, (void)length, (void)number, (void)argument, (void)processed;
+    struct exchange *exchange = (struct exchange *)BIO_get_callback_arg(socket);
+    bool is_write = operation == BIO_CB_WRITE;
+    if (is_write) {
+        exchange->flights_sent += !exchange->is_sending;
+        exchange->is_sending = true;
+        stretch_reach_flight(exchange->stretch, exchange->flights_sent);
+    }
+    if ((is_write || operation == BIO_CB_READ) && stretch_holds(exchange->stretch)) {
+        BIO_clear_retry_flags(socket);
+        BIO_set_flags(socket, BIO_FLAGS_SHOULD_RETRY | (is_write ? BIO_FLAGS_WRITE : BIO_FLAGS_READ));
+        return -1;
+    }
+    bool has_read = operation == (BIO_CB_READ | BIO_CB_RETURN);
+    if (has_read || operation == (BIO_CB_WRITE | BIO_CB_RETURN)) {
+        exchange->is_sending &= !(has_read && result > 0);
+        stretch_resume(exchange->stretch);
+    }
+    return result;
+}
+
+void exchange_slow_down(struct exchange *exchange, struct stretch *stretch) {
+    BIO *socket = SSL_get_rbio(exchange->tls.ssl);
+    exchange->stretch = stretch;
+    BIO_set_callback_arg(socket, (char *)exchange);
+    BIO_set_callback_ex(socket, around_socket_call);
 }
 
 void exchange_free(struct exchange *exchange) {

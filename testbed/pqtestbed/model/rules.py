@@ -117,6 +117,11 @@ RULES = [
         _LIVE,
         "the server is slowed only in replay; set `mode: replay`",
     ),
+    Rule(
+        _where("`client.slowdown` below 1", lambda cell: cell.client.slowdown < 1, "client_slowdown"),
+        _LIVE,
+        "a live client can only be slowed; a quicker one needs `mode: replay`",
+    ),
     Rule(_SLOWED, _THROUGHPUT, "throughput is the server's, and a slower client changes nothing of it"),
     Rule(_THROUGHPUT, _REPLAY, "throughput needs real handshakes; set `mode: live`"),
     Rule(_LOAD, _REPLAY, "a load needs real handshakes; set `mode: live`"),

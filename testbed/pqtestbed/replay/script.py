@@ -2,23 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from pqtestbed.clients.base import Sample
+from pqtestbed.clients.base import UNSCALED, Sample, Scaling
 from pqtestbed.replay.record import Action, Recording
 
 # A timer costs more than this is worth, so shorter computations are carried on to the next one.
 _SHORTEST_TIMER_NS = 50_000
-
-
-class Scaling(NamedTuple):
-    """One side computes for `factor` times as long, and `added_ns` more before each of its first flights."""
-
-    factor: float = 1
-    added_ns: tuple[float, ...] = ()
-
-
-AS_RECORDED = Scaling()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +21,7 @@ class Scripts:
 
 
 def scripts_of(
-    connection: Recording, number: int, client: Scaling = AS_RECORDED, server: Scaling = AS_RECORDED
+    connection: Recording, number: int, client: Scaling = UNSCALED, server: Scaling = UNSCALED
 ) -> Scripts:
     sides = _script(connection.client, client), _script(connection.server, server)
     return Scripts(*sides, connection.sample, number)

@@ -85,6 +85,7 @@ class AttemptLoop:
                     entry.reports_close,
                     cell.backup_after_ns,
                     cell.suite.early_data,
+                    ready.scaling,
                 )
             )
         for client in self.clients:

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pqtestbed.clients.primitives.device import device_model
+from pqtestbed.clients.base import Scaling
+from pqtestbed.errors import UnsupportedError
 from pqtestbed.flights.timeline import Side
 from pqtestbed.model import Cell, Exchange, Stack, group_by
 from pqtestbed.model.cell import MODES
 from pqtestbed.model.chromium import KEY_SHARES
 from pqtestbed.replay import record
-from pqtestbed.replay.script import Scaling
 from pqtestbed.store.manifest import Flights, Stop
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import Cost
 from pqtestbed.sweep.recordings import Recordings, connections_wanted, to_replay
+from pqtestbed.sweep.scaling import scaling_of
 from pqtestbed.sweep.testbed import Setup
 from pqtestbed.sweep.trials import Trial, TrialTestbed
 
@@ -43,13 +44,18 @@ def run_preflight(job: Job, setup: Setup, log: PartLog) -> Preflight:
                 found.recordings.replace(exchange, trial.recorded)
                 summaries[exchange] = record.summarise(trial.recorded)
                 log.sink.put_recording(exchange.id, summaries[exchange])
+    for cell in (c for c in log.not_stopped(job.cells) if c.client.is_slowed or c.server.is_slowed):
+        try:
+            client = scaling_of(cell, "client", setup.workspace)
+        except UnsupportedError as error:
+            log.stop([cell], Stop(cause="unsupported", detail=str(error)))
+        else:
+            found.recordings.scalings[cell.id] = client, scaling_of(cell, "server", setup.workspace)
     found.cells = log.not_stopped(job.cells)
     _announce_serial([c for c in found.cells if c.stack in found.serial and c.workload.is_paced], log)
     for cell in (each for each in found.cells if each.exchange in summaries):
         log.sink.update_cell(cell.id, {"recording": cell.exchange.id})
-        if cell.client.is_slowed or cell.server.is_slowed:
-            scalings = _scaling(cell, "client", setup), _scaling(cell, "server", setup)
-            found.recordings.scalings[cell.id] = scalings
+        if scalings := found.recordings.scalings.get(cell.id):
             log.sink.update_cell(cell.id, {"slowdown": _mean_factors(*scalings, summaries[cell.exchange])})
     if any(cell.exchange not in summaries and cell.stack.is_ours for cell in found.cells):
         log.say(f"note: {_NOT_RECORDED}, so the report will have no flights and no causes")
@@ -135,13 +141,6 @@ def _announce_serial(cells: Sequence[Cell], log: PartLog) -> None:
 def _exchanges(cell: Cell) -> tuple[Exchange, Exchange]:
     """Its control lane makes the bare handshake."""
     return cell.exchange.handshake, cell.exchange
-
-
-def _scaling(cell: Cell, side: Side, setup: Setup) -> Scaling:
-    cpu, workspace = cell.client if side == "client" else cell.server, setup.workspace
-    if cpu.device is None:
-        return Scaling(cpu.slowdown)
-    return Scaling(*device_model(workspace.toolchain, cpu.device, cell.suite, side, workspace.providers))
 
 
 def _mean_factors(client: Scaling, server: Scaling, recording: Flights) -> dict[Side, float]:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from pqtestbed.clients.base import UNSCALED, Scaling
 from pqtestbed.model import Cell, Exchange
 from pqtestbed.replay.record import Recording
-from pqtestbed.replay.script import AS_RECORDED, Scaling, Scripts, scripts_of
+from pqtestbed.replay.script import Scripts, scripts_of
 from pqtestbed.sweep.job import Job
 
 # Enough to check replay by, and enough to bound p95 where compute time decides it.
@@ -41,7 +42,7 @@ class Recordings:
         self._scripts[exchange] = {}
 
     def scripts(self, cell: Cell) -> list[Scripts]:
-        known, sides = self._scripts[cell.exchange], self.scalings.get(cell.id, (AS_RECORDED, AS_RECORDED))
+        known, sides = self._scripts[cell.exchange], self.scalings.get(cell.id, (UNSCALED, UNSCALED))
         if sides not in known:
             known[sides] = [scripts_of(each, number, *sides) for number, each in self._latest[cell.exchange]]
         return known[sides]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from pqtestbed.clients.base import Client, Request, Sample
+from pqtestbed.clients.base import UNSCALED, Client, Request, Sample, Scaling
 from pqtestbed.model import NS_PER_MS, Cell
 from pqtestbed.sweep.scheduling.lane_pool import LanePool
 
@@ -31,6 +31,8 @@ class ReadyCell:
     requests: Sequence[Request]
     clients: Sequence[Client]
     counter: PacketCounter | None = None
+    # Of a live client. In replay it is in the scripts.
+    scaling: Scaling = UNSCALED
     _turn: int = -1
 
     def next_request(self) -> Request:

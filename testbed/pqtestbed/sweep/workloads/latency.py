@@ -1,6 +1,7 @@
 """Times handshakes and fetches on emulated links: check the links, calibrate, and sweep."""
 
 import contextlib
+from dataclasses import replace
 
 from pqtestbed.model import NS_PER_S, Cell, Exchange, Mode, group_by
 from pqtestbed.store.manifest import Check
@@ -13,6 +14,7 @@ from pqtestbed.sweep.plan import Batch, Group
 from pqtestbed.sweep.plan.batches import CONTROL, LOAD
 from pqtestbed.sweep.preflight import Preflight
 from pqtestbed.sweep.renewal import Renewal
+from pqtestbed.sweep.scaling import scaling_of
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.controls import Calibration
 from pqtestbed.sweep.scheduling.pacer import Pacer
@@ -76,7 +78,8 @@ class _Sweep:
     def _ready(self, cell: Cell) -> ReadyCell:
         connector = self._connector_of[cell.id]
         if cell.mode == "live":
-            return connector.live(cell, connector.lanes(cell.id))
+            scaling = scaling_of(cell, "client", self._setup.workspace)
+            return replace(connector.live(cell, connector.lanes(cell.id)), scaling=scaling)
         return connector.replay(cell, connector.lanes(cell.id), self._preflight.recordings.scripts(cell))
 
     def _control(self, connector: Connector, handshake: Exchange, mode: Mode) -> ReadyCell:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pqtestbed.algorithms.hints import target_hint
 from pqtestbed.clients.base import SettingsError
@@ -16,6 +17,7 @@ from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import TestbedPlan
 from pqtestbed.sweep.plan.guessed_cost import guess_cost
+from pqtestbed.sweep.scaling import scaling_of
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.controls import Calibration
 from pqtestbed.sweep.scheduling.lane_pool import LanePool, TargetPool
@@ -81,7 +83,8 @@ def _ready_cells(
         assert cell.target
         pool, connector = pools[addresses[cell.target.host]], connectors[cell.stack]
         try:
-            cells.append(connector.live(cell, pool))
+            scaling = scaling_of(cell, "client", connector.testbed.setup.workspace)
+            cells.append(replace(connector.live(cell, pool), scaling=scaling))
         except UnsupportedError as error:
             if isinstance(error, SettingsError) and error.field == "ca_file":
                 ca = connector.server.endpoint(cell).ca
