@@ -161,7 +161,7 @@ def test_a_lost_syn_costs_a_browser_250_ms_and_both_connections_are_counted(tmp_
 def test_on_a_long_thin_link_the_loser_delays_a_page_as_the_model_says(tmp_path, toolchain):
     sweep = Sweep(
         tmp_path,
-        link={"rtt": "300ms", "rate": "300kbit"},
+        link={"rtt": "300ms", "rate": "200kbit"},
         tls={"padding": "10kB"},
         workload={"kind": "fetch", "size": "10kB"},
         client="browser",
