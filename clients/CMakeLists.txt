@@ -20,10 +20,12 @@ add_executable(
   s_timer/tcp/tcp.c
   s_timer/tls/driver.c
   s_timer/tls/exchange.c
+  s_timer/tls/chain_keys.c
   s_timer/tls/client_hello.c
   s_timer/tls/handshake.c
   s_timer/tls/http.c
   s_timer/tls/merkle.c
+  s_timer/tls/ocsp.c
   s_timer/tls/server_hello.c
   s_timer/tls/suite.c)
 target_include_directories(s_timer PRIVATE s_timer . ../netns)

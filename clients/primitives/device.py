@@ -107,6 +107,8 @@ def handshake_steps(suite: Suite, side: Side) -> list[tuple[str, Step]]:
         steps = [(group, "offer") for group in offered]
         steps.append((suite.kex, "finish"))
         own, signers = suite.client_chain, suite.signers
+        if suite.ocsp:
+            signers += (spelt_out(suite.chain)[-2],)
     else:
         steps = [(suite.kex, "answer")]
         own, signers = suite.chain, spelt_out(suite.client_chain)

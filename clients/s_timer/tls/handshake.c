@@ -1,5 +1,7 @@
 #include "handshake.h"
 
+#include "chain_keys.h"
+#include "ocsp.h"
 #include "server_hello.h"
 
 #include <string.h>
@@ -61,12 +63,22 @@ static const char *find_mismatch(const struct handshake *handshake, const struct
     if (!handshake->seen.server_certificate || SSL_get_verify_result(handshake->ssl) != X509_V_OK) {
         return "no chain was verified";
     }
+    const STACK_OF(X509) *verified = SSL_get0_verified_chain(handshake->ssl);
+    if (suite->expected_keys != NULL && !chain_has_keys(verified, suite->expected_keys)) {
+        static char served[sizeof sample->detail];
+        snprintf(served, sizeof served, "the server has other algorithms in its chain: ");
+        chain_describe_keys(verified, served, sizeof served);
+        return served;
+    }
     if (suite->expected_sigalg != 0 && handshake->seen.sigalg != suite->expected_sigalg) {
         return "the server signed with another algorithm";
     }
     if (suite->expected_chain != NULL &&
         !same_chain(SSL_get_peer_cert_chain(handshake->ssl), suite->expected_chain)) {
         return "the server sent another chain";
+    }
+    if (suite->ocsp && !ocsp_is_stapled(handshake->ssl)) {
+        return "the server stapled no OCSP response";
     }
     if (handshake->seen.compression != suite->compression && !suite->is_incompressible) {
         return "the chain was not compressed; the server lacks that compressor, or has it switched off";

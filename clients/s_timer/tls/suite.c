@@ -2,6 +2,7 @@
 
 #include "core/loop.h"
 #include "merkle.h"
+#include "ocsp.h"
 #include "provider.h"
 
 #include <arpa/inet.h>
@@ -125,6 +126,8 @@ static void configure(struct suite *suite, const struct suite_options *options) 
         refuse(suite, "expected_chain_file", "the expected chain");
     } else if (given(options->keylog_file) && !open_keylog(suite, options->keylog_file)) {
         refuse(suite, "keylog_file", "the key log");
+    } else if (options->ocsp && !ocsp_ask(context)) {
+        refuse(suite, "ocsp", "a request for OCSP");
     } else if (!client_hello_configure(context, &suite->padding, options->browser_hello)) {
         refuse(suite, "browser_hello", "this hello");
     } else {
@@ -139,6 +142,8 @@ static struct suite *suite_new(const struct suite_options *options, hello_writer
         .context = SSL_CTX_new(TLS_client_method()),
         .server_name = copy(options->server_name),
         .expected_group_name = copy(options->expected_group_name),
+        .expected_keys = copy(options->expected_keys),
+        .ocsp = options->ocsp,
         .expected_group = options->expected_group,
         .expected_sigalg = options->expected_sigalg,
         .expect_hello_retry = options->expect_hello_retry,
@@ -177,6 +182,8 @@ struct suite *suite_define(const struct fields *fields, struct refusal *refusal,
         .keylog_file = optional_text(fields, "keylog_file"),
         .expected_chain_file = optional_text(fields, "expected_chain_file"),
         .expected_group_name = optional_text(fields, "expected_group_name"),
+        .expected_keys = optional_text(fields, "expected_keys"),
+        .ocsp = optional_number(fields, "ocsp", 0) != 0,
         .expected_group = (int)optional_number(fields, "expected_group", 0),
         .expected_sigalg = (int)optional_number(fields, "expected_sigalg", 0),
         .expect_hello_retry = optional_number(fields, "expect_hello_retry", 0) != 0,

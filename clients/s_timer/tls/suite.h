@@ -14,9 +14,10 @@ struct suite_options {
     const char *client_chain_file, *client_key_file, *client_sigalgs;
     const char *keylog_file;
     const char *expected_chain_file, *expected_group_name;
+    const char *expected_keys; /* as chain_keys.h says */
     int expected_group, expected_sigalg;
     int compression; /* as RFC 8879 numbers it */
-    bool expect_hello_retry, resume, early_data, browser_hello;
+    bool expect_hello_retry, resume, early_data, browser_hello, ocsp;
     bool merkle; /* if so, `ca_file` is as merkle.h says */
     size_t hello_bytes;
 };
@@ -29,10 +30,10 @@ struct suite {
     SSL_CTX *context;
     const char *unusable_option; /* the name of the member of suite_options that is at fault, or NULL */
     char error[160];
-    char *server_name, *expected_group_name;
+    char *server_name, *expected_group_name, *expected_keys;
     STACK_OF(X509) * expected_chain;
     int expected_group, expected_sigalg, compression;
-    bool expect_hello_retry, resume, early_data, mutual;
+    bool expect_hello_retry, resume, early_data, mutual, ocsp;
     bool is_incompressible; /* the expected chain, by the compressor asked for */
     SSL_SESSION *ticket;
     FILE *keylog;

@@ -15,6 +15,8 @@ from pqtestbed.model.user_files import SiteChain
 from pqtestbed.toolchain import Toolchain
 
 _MAX_MESSAGE_BYTES = 2**24 - 1
+# A certificate's extensions, less this one's header and the response's own.
+_MAX_STAPLED_BYTES = 2**16 - 1 - 4 - 4
 # OpenSSL's default limit on a peer's Certificate message, which nginx has no directive to raise.
 _MAX_CLIENT_MESSAGE_BYTES = 100 * 1024
 # OpenSSL puts at most 65,280 bytes in a ticket, and the rest of a session takes about 150.
@@ -31,6 +33,8 @@ class Credentials:
     client_chain: Path | None = None
     client_key: Path | None = None
     client_ca: Path | None = None
+    # The response for the server to staple, in DER.
+    ocsp: Path | None = None
 
 
 def issue_credentials(
@@ -103,7 +107,16 @@ def _issued(openssl: Openssl, directory: Path, suite: Suite) -> Credentials:
         sent = leaf.chain.read_text() + pem_of(twin.extras(site, issuer, unpadded))
         found = _written(directory, pem_of([leaf.root]), sent, leaf.key)
     _check_message_size(_message_bytes(found.chain))
-    return found
+    return replace(found, ocsp=_stapled(issuer, leaf)) if suite.ocsp else found
+
+
+def _stapled(issuer: Issuer, leaf: Identity) -> Path:
+    response = issuer.ocsp_response(leaf)
+    if (size := response.stat().st_size) > _MAX_STAPLED_BYTES:
+        raise UnsupportedError(
+            f"the OCSP response takes {size:,} bytes, and TLS can staple {_MAX_STAPLED_BYTES:,}"
+        )
+    return response
 
 
 def _merkle(issuer: Issuer, directory: Path, suite: Suite) -> Credentials:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from cryptography.x509 import ocsp
+
 from pqtestbed import server_config
 from pqtestbed.algorithms import openssl_names
 from pqtestbed.certificates import der, leaf_extensions
@@ -135,6 +137,35 @@ class Issuer:
             self._sign_at_full_length(signer, arguments, lambda: signature.stat().st_size)
             return signature.read_bytes()
 
+    def ocsp_response(self, leaf: Identity) -> Path:
+        """That the leaf is good, in DER. Its issuer signs it directly, so it needs no certificate."""
+        signer, folder = leaf.issuer or leaf, leaf.folder.with_name(f"{leaf.folder.name}-ocsp")
+        if not folder.exists():
+            with _all_or_nothing(folder) as draft:
+                index, response = draft / "index.txt", draft / "response.der"
+                serial = abs(der.parse(leaf.encoded()).signed.serial)
+                digits = serial.to_bytes(max(1, (serial.bit_length() + 7) // 8)).hex().upper()
+                index.write_text(f"V\t491231235959Z\t\t{digits}\tunknown\t/CN=leaf\n")
+                arguments: list[str | Path] = ["ocsp", "-index", index, "-CA", signer.certificate]
+                arguments += [
+                    "-rsigner",
+                    signer.certificate,
+                    "-rkey",
+                    signer.key,
+                    "-resp_key_id",
+                    "-resp_no_certs",
+                ]
+                arguments += ["-issuer", signer.certificate, "-cert", leaf.certificate, "-no_nonce"]
+                arguments += ["-ndays", "7", "-noverify", "-respout", response]
+                if signer.algorithm in _DIGESTS:
+                    arguments += ["-rmd", _DIGESTS[signer.algorithm].removeprefix("-")]
+                self._sign_at_full_length(
+                    signer,
+                    arguments,
+                    lambda: len(ocsp.load_der_ocsp_response(response.read_bytes()).signature),
+                )
+        return folder / "response.der"
+
     def leaf(
         self, algorithm: str, issuer: Identity | None, scts: Scts = NO_SCTS, padding_bytes: int = 0
     ) -> Identity:
@@ -226,7 +257,7 @@ class Issuer:
         """So that a chain weighs the same in every run."""
         known = self._find(signer.algorithm)
         for _ in range(_MAX_SIGNINGS):
-            self._openssl.run(*arguments, doing=f"sign a certificate with {signer.algorithm}")
+            self._openssl.run(*arguments, doing=f"sign with {signer.algorithm}")
             shortfall = known.output_bytes - length() if known else 0
             if not 0 < shortfall <= _ECDSA_SLACK_BYTES:
                 return

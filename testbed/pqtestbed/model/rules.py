@@ -137,6 +137,7 @@ RULES = [
     Rule(_MTC, _with("intermediates"), "a Merkle Tree Certificate has no intermediates"),
     Rule(_MTC, _OCSP, "a Merkle Tree Certificate has no issuer to sign a response"),
     Rule(_with("certificate"), _OCSP, "a response needs the issuer's key; give the chain as `like`"),
+    Rule(_with("compression"), _OCSP, "nginx compresses the chain once, and can't staple a response to that"),
     Rule(_with("server_command"), _OCSP, "only our nginx is given the response to staple"),
     Rule(
         Feature(

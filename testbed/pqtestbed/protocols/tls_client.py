@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pqtestbed.algorithms.openssl_names import fits_tls, tls_name
+from pqtestbed.algorithms.openssl_names import fits_tls, single_name, tls_name
 from pqtestbed.model import Suite
 from pqtestbed.model.suite import COMPRESSIONS
 from pqtestbed.servers.base import Endpoint
@@ -32,6 +32,8 @@ def fields(suite: Suite, endpoint: Endpoint, keylog: Path | None) -> dict[str, o
         "client_sigalgs": _sigalgs(suite, suite.client_chain),
         "keylog_file": keylog,
         "expected_chain_file": endpoint.chain,
+        "expected_keys": None if endpoint.chain else _key_names(suite),
+        "ocsp": suite.ocsp,
         # A user's own algorithm has no code point in our table, so it is checked by name.
         "expected_group_name": None if kex else suite.kex,
         "expected_group": kex and kex.code_point,
@@ -54,6 +56,19 @@ def variables(suite: Suite, endpoint: Endpoint) -> dict[str, object]:
         "PQTESTBED_CLIENT_KEY": endpoint.client_key,
         "PQTESTBED_CLIENT_SIGALGS": _sigalgs(suite, suite.client_chain),
     }
+
+
+def _key_names(suite: Suite) -> str:
+    """As s_timer/tls/chain_keys.h says."""
+
+    def key_name(name: str) -> str:
+        known = suite.find(name)
+        if known is None:
+            return single_name(name)
+        # Their type alone does not tell their size or their curve.
+        return known.name if known.keygen_options else known.key_type
+
+    return ":".join(map(key_name, reversed(suite.chain)))
 
 
 def _groups(suite: Suite) -> str:

@@ -111,6 +111,8 @@ class Nginx(Server):
         folder.mkdir(mode=0o700, exist_ok=True)
         shutil.copy(files.chain, folder / "chain.pem")
         shutil.copy(files.key, folder / "key.pem")
+        if files.ocsp:
+            shutil.copy(files.ocsp, folder / "ocsp.der")
         if files.client_ca:
             shutil.copy(files.client_ca, folder / "client-ca.pem")
         openssl_names.single_name(suite.cipher)
@@ -118,6 +120,7 @@ class Nginx(Server):
         return {
             "suite": suite,
             "folder": folder.name,
+            "staples": files.ocsp is not None,
             "listen": f"[{address}]:{site.port}" if ":" in address else f"{address}:{site.port}",
             "groups": ":".join(dict.fromkeys(map(tls_name, (suite.kex, *site.other_groups)))),
             "client_signature": tls_name(suite.client_chain[-1]) if suite.client_chain else None,

@@ -44,6 +44,11 @@ def write_device(toolchain, tmp_path):
             "k.offer k.finish a.verify b.verify c.verify",
             "k.answer c.sign",
         ),
+        (
+            Suite("k", ("a", "b", "c"), ocsp=True),
+            "k.offer k.finish a.verify b.verify b.verify c.verify",
+            "k.answer c.sign",
+        ),
         (Suite("k", ("s",), first_share="x", resume=True), "x.offer k.offer k.finish", "k.answer"),
         (
             Suite("k", ("s",), client_chain=("a", "b")),

@@ -14,7 +14,7 @@ from pqtestbed.model import NS_PER_MS, Link, Tcp
 from pqtestbed.netns import Network, choose_backend
 
 SUITES = [
-    {"name": "hybrid", "kex": "p256_frodo640aes", "sig": "mldsa44 > mldsa44", "scts": 1},
+    {"name": "hybrid", "kex": "p256_frodo640aes", "sig": "mldsa44 > mldsa44", "scts": 1, "ocsp": True},
     {"name": "mutual", "kex": "X25519", "client_sig": "ed25519"},
     {"name": "resumed", "kex": "X25519", "resume": True},
     {"name": "retry", "kex": "P-256", "first_share": "X25519"},

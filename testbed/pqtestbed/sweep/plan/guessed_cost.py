@@ -8,7 +8,7 @@ from pqtestbed.sweep.plan.cost import Cost
 
 # Both sides' work for a handshake with P-256, and what their messages hold beside keys and signatures.
 _PLAIN_MS, _HELLO_BYTES, _CERTIFICATE_BYTES = 1.2, 300, 350
-_UNKNOWN_BYTES = 1000
+_OCSP_BYTES, _UNKNOWN_BYTES = 220, 1000
 # Orders of magnitude, for one key exchange or one signature. All other families are quicker.
 _FAMILY_MS = {
     **dict.fromkeys(("FrodoKEM", "RSA", "MAYO", "NTRU", "NTRU Prime", "CROSS", "BCNS"), 1.2),
@@ -30,6 +30,8 @@ def guess_cost(exchange: Exchange) -> Cost:
     compute_ms += exchange.stack.client.program.start_ms
     compute_ns = round((compute_ms + _PAGE_MS_PER_BYTE * page_bytes) * NS_PER_MS)
     leaf_bytes = suite.padding_bytes + suite.scts * _sizes(suite, suite.sct_sig or suite.chain[0])[1]
+    if suite.ocsp:
+        leaf_bytes += _OCSP_BYTES + _sizes(suite, spelt_out(suite.chain)[-2])[1]
     return Cost(
         bytes_up=_HELLO_BYTES + public_key + _chain_bytes(suite, suite.client_chain),
         bytes_down=_HELLO_BYTES + ciphertext + _chain_bytes(suite, suite.chain) + leaf_bytes + page_bytes,
