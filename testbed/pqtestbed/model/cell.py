@@ -234,6 +234,11 @@ class Cell:
         return self.target is None and not self.link.has_loss("causes")
 
     @property
+    def has_our_server(self) -> bool:
+        """Here, or at a target that runs `pqtestbed serve`."""
+        return self.server.program.is_ours and not (self.target and self.target.ca)
+
+    @property
     def has_hidden_inputs(self) -> bool:
         """Whether it runs something that can change without changing its id."""
         return bool(self.target or self.server.nginx) or not self.stack.is_ours

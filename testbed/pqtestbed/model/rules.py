@@ -101,6 +101,7 @@ _CHROMIUM = _where("`client: chromium`", lambda cell: cell.client.is_chromium, "
 _SLOWED = _with("client_slowdown", "client_device", "server_slowdown", "server_device")
 _MODELLED = _where("A modelled scheme", lambda cell: cell.suite.schemes, "sig", "kex")
 _MTC, _EARLY_DATA, _OCSP = _with("mtc"), _with("early_data"), _with("ocsp")
+_STOCK = _with("server_build", label="`server.build: stock`")
 
 POOLING, GATE, COMPARE = Feature("Pooling"), Feature("`--fail-over`"), Feature("`compare`")
 HEADROOM, EXEC, SERVE, PCAP = (Feature(f"`{name}`") for name in ("headroom", "exec", "serve", "--pcap"))
@@ -145,9 +146,11 @@ RULES = [
             _tunes_quic_server,
             tuple(("quic", key + end) for key in ("initcwnd", "initial_rtt") for end in ("_server", "")),
         ),
-        _with("server_build", label="`server.build: stock`"),
+        _STOCK,
         "stock nginx has these as constants; set the client's alone, or use `server.build: patched`",
     ),
+    Rule(_with("compression"), _STOCK, "stock nginx 1.28 compresses no chain; use `server.build: patched`"),
+    Rule(_STOCK, _ANY_SERVER, "this chooses our nginx, so it needs a target with a bundle in place of ca"),
     Rule(
         _MODELLED,
         Feature("A `command` without `package: openssl`", _lacks_our_provider),
@@ -304,6 +307,14 @@ RULES = [
     Rule(_THROUGHPUT, COMPARE, "throughput takes minutes; write an experiment, and use `pqtestbed run`"),
     Rule(_with("resume"), HEADROOM, "a resumed handshake has no certificate to grow"),
     Rule(_with("certificate"), HEADROOM, "your own certificate can't be padded; give it as `like`"),
+    Rule(
+        Feature(
+            "Over QUIC, an `rtt` of 3 times `initial_rtt` or more",
+            lambda cell: cell.protocol == "quic" and cell.link.rtt_ns >= min(cell.quic.first_timeouts_ns),
+        ),
+        HEADROOM,
+        "from 3 times QUIC's `initial_rtt` on, first packets are sent twice, and the steps move with the RTT",
+    ),
     Rule(_CLIENT_COMMAND, HEADROOM, "client.command has no handshake time"),
     Rule(_CHROMIUM, HEADROOM, "the search counts recorded flights, which needs `client: browser`"),
     Rule(_CHROMIUM, PCAP, "Chromium's keys are not logged; use `client: browser`"),

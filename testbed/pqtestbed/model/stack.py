@@ -225,6 +225,12 @@ class Quic:
             self.initial_rtt_server_ns or self.initial_rtt_ns or server_ns,
         )
 
+    @property
+    def first_timeouts_ns(self) -> tuple[int, int]:
+        """How long each end waits for its first acknowledgement (RFC 9002, 6.2.2)."""
+        client_ns, server_ns = self.initial_rtts_ns
+        return 3 * client_ns, 3 * server_ns
+
 
 class Stack(NamedTuple):
     """Cells that share it can share a server and its clients."""
@@ -250,6 +256,11 @@ class Stack(NamedTuple):
     @property
     def is_ours(self) -> bool:
         return self.client.program.is_ours and self.server.program.is_ours
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether its nginx is the stock build of one that we otherwise change."""
+        return self.transport.has_builds and self.server.build == "stock"
 
     @property
     def speaks_tls(self) -> bool:
