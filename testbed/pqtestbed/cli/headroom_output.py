@@ -14,7 +14,7 @@ _OF_THE_LINK = ("mtu", "loss_unit")
 
 
 def rows(found: Mapping[Cell, "Headroom"]) -> list[dict[str, Any]]:
-    """One for each suite and each setting that can move its step."""
+    """One for each suite and each setting that can move its step, and one for links that have none."""
     names = [
         name
         for name in shown_columns(list(found))
@@ -26,7 +26,7 @@ def rows(found: Mapping[Cell, "Headroom"]) -> list[dict[str, Any]]:
         columns = cell.columns()
         settings = {name: columns[name] for name in names}
         row = {"suite": cell.suite.label, "settings": settings, **headroom._asdict()}
-        distinct[cell.suite.label, *settings.values()] = row
+        distinct[cell.suite.label, headroom.reason, *settings.values()] = row
     return list(distinct.values())
 
 

@@ -13,4 +13,7 @@ MODELS: dict[str, type[FlightModel]] = {"tls": TlsModel, "quic": QuicModel}
 
 
 def model_of(cell: Cell, flights: Flights | None) -> FlightModel | None:
-    return MODELS[cell.protocol](cell, flights) if flights and cell.protocol in MODELS else None
+    if not flights or cell.protocol not in MODELS:
+        return None
+    model = MODELS[cell.protocol](cell, flights)
+    return model if model.applies() else None

@@ -34,6 +34,10 @@ class FlightModel(abc.ABC):
     @abc.abstractmethod
     def play(self, slowdown: Mapping[Side, float] | None = None) -> Played: ...
 
+    def applies(self) -> bool:
+        """False if the cell meets something that the model lacks."""
+        return True
+
     def window_binds(self) -> bool:
         """Whether the receive window keeps a larger initial window from helping."""
         return False

@@ -2,18 +2,19 @@
 
 It has their packets' sizes, their windows, Retry, and the limit of three times what the server has received
 (RFC 9000, section 8.1). The server's datagrams keep their first size, though a long fetch's really grow.
+It has no timers, and so does not apply where one would run out.
 """
 
 import math
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from pqtestbed.flights.model import FlightModel, round_trips_of
 from pqtestbed.flights.timeline import AMPLIFICATION_LIMIT, WINDOW, Departure, Played, Side, Timeline
-from pqtestbed.model import Cell
+from pqtestbed.model import NS_PER_MS, Cell, Workload
 from pqtestbed.model.headers import UDP_IP_BYTES
 from pqtestbed.store.manifest import Flights
 
@@ -28,6 +29,8 @@ _SERVER_HELLO_BYTES, _RESUMED_BYTES = 58, 6
 _FINISHED_BYTES, _VERIFY_BYTES = 4, 8
 # The frame header of the EncryptedExtensions, which we count with the certificates.
 _FIRST_FRAME_BYTES = 4
+# nginx's own http3_stream_buffer_size: no more of a response is in flight at once.
+_STOCK_STREAM_BYTES = 65536
 
 
 @dataclass
@@ -62,11 +65,23 @@ class _Endpoint:
     held_by: str = WINDOW
     is_idle: bool = False
     is_busy: bool = False
+    first_sent_ms: float = math.inf
+    first_acknowledged_ms: float = math.inf
 
 
 class QuicModel(FlightModel):
     def play(self, slowdown: Mapping[Side, float] | None = None, amplification_limit: bool = True) -> Played:
         return _QuicConnection(self.cell, self.recording, slowdown or {}, amplification_limit).play()
+
+    def applies(self) -> bool:
+        cell, response_bytes = self.cell, self.recording["flights"][-1]["bytes"]
+        is_stock_fetch = cell.stack.is_stock and cell.workload.kind != "handshake"
+        # Its tickets go ahead of the page, and each holds the client's certificate.
+        if is_stock_fetch and (cell.suite.client_chain or response_bytes > _STOCK_STREAM_BYTES):
+            return False
+        handshake = _QuicConnection(replace(cell, workload=Workload()), self.recording, {}, True)
+        handshake.play()
+        return not handshake.outlasts_a_first_timeout()
 
     def amplification_round_trips(self) -> int:
         return self.round_trips() - round_trips_of(self.on_long_link().play(amplification_limit=False))
@@ -95,6 +110,12 @@ class _QuicConnection(Timeline):
         self._compute(0)
         self.run()
         return Played(self._arrived if self._is_fetch else self._ready, self._departures, self._opening)
+
+    def outlasts_a_first_timeout(self) -> bool:
+        """Once played. nginx takes a repeated hello for the loss of its whole answer, and cuts its window."""
+        waits_ms = (end.first_acknowledged_ms - end.first_sent_ms for end in (self._client, self._server))
+        timeouts_ns = self._cell.quic.first_timeouts_ns
+        return any(ms * NS_PER_MS >= ns for ms, ns in zip(waits_ms, timeouts_ns, strict=True))
 
     def _by_space(self, number: int) -> Iterator[tuple[int, int]]:
         flight, from_end = self._flights[number], self._handshake_flights - number
@@ -162,6 +183,8 @@ class _QuicConnection(Timeline):
                 size = end.datagram_bytes
             end.credit -= size
             end.is_idle = not any(end.unsent)
+            if any(packet.data for packet in packets):
+                end.first_sent_ms = min(end.first_sent_ms, sum(self.now))
             for flight in {flight for packet in packets for flight in packet.data}:
                 self._departures[flight].append(Departure(self.now.round_trips_ms, end.held_by))
             peer = self._server if end is self._client else self._client
@@ -204,6 +227,8 @@ class _QuicConnection(Timeline):
             newly = acknowledges - end.acknowledged[space]
             end.acknowledged[space] += newly
             end.in_flight[space] -= newly
+            if newly:
+                end.first_acknowledged_ms = min(end.first_acknowledged_ms, sum(self.now))
             if not end.is_idle:
                 end.window += newly
             if space == _HANDSHAKE:

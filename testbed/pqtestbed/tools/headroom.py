@@ -19,7 +19,7 @@ from pqtestbed.sweep.testbed import Setup, open_setup
 from pqtestbed.sweep.trials import Trial, TrialTestbed
 
 RESOLUTION_BYTES = 32
-# Where a step is does not depend on the RTT, which only has to stand out from noise and from computing.
+# While no timer runs out, a step is the same at any RTT. Ours only has to stand out from noise and computing.
 _SHORTEST_RTT_NS, _LONGEST_RTT_NS, _RTT_IN_COMPUTE_TIMES = 40 * NS_PER_MS, 800 * NS_PER_MS, 6
 _PLAIN_CONNECTIONS = 3
 _GUIDED_STRIDE_BYTES, _BLIND_STRIDE_BYTES, _MOST_BYTES = 8, 2048, 4_000_000
@@ -79,7 +79,11 @@ def _probe_of(cell: Cell) -> Cell:
     clear_ns = _RTT_IN_COMPUTE_TIMES * guess_cost(exchange).compute_ns[0]
     rtt_ns = min(_LONGEST_RTT_NS, max(_SHORTEST_RTT_NS, clear_ns))
     link = Link(rtt_ns=rtt_ns, mtu=cell.link.mtu, loss_unit=cell.link.loss_unit)
-    return Cell.making(exchange, link=link, tcp=cell.tcp)
+    # The cell's own RTT is within QUIC's first timeouts, so this one must be too. nginx's usual one is 1 s.
+    patient = replace(
+        cell.quic, initial_rtt_ns=None, initial_rtt_client_ns=_LONGEST_RTT_NS, initial_rtt_server_ns=None
+    )
+    return replace(Cell.making(exchange, link=link, tcp=cell.tcp), quic=patient)
 
 
 def _measure(cell: Cell, setup: Setup) -> Headroom:

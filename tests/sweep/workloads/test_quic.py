@@ -25,6 +25,8 @@ pytestmark = pytest.mark.namespaces
 RTT_MS = COUNTABLE_RTT_MS
 MODEL_ERROR_MS = 25
 LINK = {"rtt": f"{RTT_MS}ms"}
+# A browser would repeat its hello on so long a link.
+PATIENT = {"initial_rtt_client": "333ms"}
 BOTH = ["tls", "quic"]
 # Round trips without Retry, and with it.
 SUITES = {
@@ -43,7 +45,7 @@ def measure_suites(measure, names):
     """Each must take its round trips."""
     retries = [False, True]
     tls = [{"name": name, **SUITES[name][0]} for name in names]
-    measured = measure(protocol="quic", link=LINK, quic={"retry": retries}, tls=tls, samples=20)
+    measured = measure(protocol="quic", link=LINK, quic=PATIENT | {"retry": retries}, tls=tls, samples=20)
     for name, retry in itertools.product(names, retries):
         assert (
             measured.fastest("handshake_ms", suite=name, retry=retry) // RTT_MS == SUITES[name][1 + retry]
@@ -114,7 +116,9 @@ def test_datagrams_that_a_socket_drops_fail_the_check(toolchain):
 
 
 def test_exec_times_quic(write_experiment):
-    path = write_experiment(protocol="quic", link=LINK, tls={"sig": "mldsa44"}, quic={"datagram": 1452})
+    path = write_experiment(
+        protocol="quic", link=LINK, tls={"sig": "mldsa44"}, quic=PATIENT | {"datagram": 1452}
+    )
     done = pqtestbed("exec", path, "--", "s_timer", "X25519MLKEM768", 3)
     assert done.returncode == 0 and min(map(float, done.stdout.split(","))) // RTT_MS == 1, done.stderr
 
@@ -125,7 +129,7 @@ def test_the_model_agrees_on_other_settings_and_on_fetches(measure):
     measured = measure(
         protocol="quic",
         link=[LINK, LINK | {"rate": "2Mbit"}],
-        quic=[{"datagram": 1452}, {"initcwnd": [4, 40]}],
+        quic=[PATIENT | {"datagram": 1452}, PATIENT | {"initcwnd": [4, 40]}],
         tls=[*tls, {"resume": True}],
         workload=["handshake", {"kind": "fetch", "size": "30kB"}],
         samples=4,
@@ -180,11 +184,14 @@ def test_throughput_and_load(measure):
 @pytest.mark.exhaustive
 def test_compare_splits_the_difference_and_headroom_finds_the_limit(measure):
     flags = ["--protocol", "quic", "--rtt", LINK["rtt"], "--samples", 30, "--tolerance", "20ms", "--json"]
+    flags += ["--initial-rtt-client", PATIENT["initial_rtt_client"]]
     found = json.loads(pqtestbed("compare", "X25519MLKEM768", "X25519MLKEM768+mldsa44", *flags).stdout)
     (split,) = found["splits"]
     assert (split["round_trips"], split["amplification_round_trips"], split["adds_up"]) == (1, 1, True)
     room = found["headroom"][0]["bytes"]
-    run = measure(protocol="quic", link=LINK, tls={"padding": [room - 40, room + 40]}, samples=5)
+    run = measure(
+        protocol="quic", link=LINK, quic=PATIENT, tls={"padding": [room - 40, room + 40]}, samples=5
+    )
     assert [run.fastest("handshake_ms", padding_bytes=room + more) // RTT_MS for more in (-40, 40)] == [1, 2]
 
 
