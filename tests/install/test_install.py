@@ -60,7 +60,7 @@ def test_the_wheel_holds_every_source_and_one_package(wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert {name.partition("/")[0] for name in held} == {"pqtestbed"}
-    kinds = (".py", ".c", ".h", ".txt", ".j2", ".yaml", ".json", ".toml")
+    kinds = (".py", ".c", ".h", ".txt", ".j2", ".yaml", ".json", ".toml", ".patch")
     sources = {
         str(Path(folder, name).relative_to(PACKAGE.parent))
         for folder, _, names in os.walk(PACKAGE, followlinks=True)

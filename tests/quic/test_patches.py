@@ -1,11 +1,10 @@
 """Each of our changes to other people's sources does something that fails without it."""
 
 import itertools
-import math
 
 import pytest
 from support import ROOT
-from support.quic import Relay, connect
+from support.quic import Relay, connect, losing_servers
 from support.quic import cell_of as usual_cell_of
 
 from pqtestbed import toolchain
@@ -37,16 +36,6 @@ def after_silence(heard, change, **experiment):
     """What passes in half a second, if only so many of the client's datagrams get through."""
     relay = Relay(drops=lambda each: each.is_upwards and each.number >= heard)
     connect(cell_of(**experiment), relay=relay, timeout_s=0.5, change=change)
-    return relay
-
-
-def losing_servers(place, rtt_s, heard=math.inf):
-    """Of the server's full datagrams, it loses the one at `place`. Of the client's, `heard` get through."""
-
-    def drops(each):
-        return each.number >= heard if each.is_upwards else relay.full()[place : place + 1] == [each]
-
-    relay = Relay(rtt_s, drops)
     return relay
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import heapq
 import itertools
+import math
 import select
 import selectors
 import socket
@@ -85,6 +86,16 @@ class Relay:
         number = len(self.sent_by("client" if is_upwards else "server"))
         self.seen.append(Datagram(is_upwards, number, len(content), time.monotonic()))
         return self.seen[-1]
+
+
+def losing_servers(place, rtt_s, heard=math.inf):
+    """Of the server's full datagrams, it loses the one at `place`. Of the client's, `heard` get through."""
+
+    def drops(each):
+        return each.number >= heard if each.is_upwards else relay.full()[place : place + 1] == [each]
+
+    relay = Relay(rtt_s, drops)
+    return relay
 
 
 @contextlib.contextmanager

@@ -26,4 +26,23 @@ def open_workspace(cells: Sequence[Cell], providers: Sequence[str], *, compresse
     modelled = [algorithm for suite in suites for algorithm in suite.modelled]
     compresses |= any(suite.compression != "none" for suite in suites)
     quic = any(PROTOCOLS[cell.protocol].needs_quic_stack for cell in cells)
-    return Workspace(toolchain.ensure(sorted(names), modelled, compresses=compresses, quic=quic), providers)
+    stock_nginx = any(cell.stack.is_stock for cell in cells)
+    built = toolchain.ensure(
+        sorted(names), modelled, compresses=compresses, quic=quic, stock_nginx=stock_nginx
+    )
+    return Workspace(built, providers)
+
+
+def patches_in(cell: Cell, built: toolchain.Toolchain) -> tuple[str, ...]:
+    """The names of those in the programs at its two ends."""
+    stack = cell.stack
+    is_quic = PROTOCOLS[stack.protocol].needs_quic_stack
+    has_our_client, has_our_server = stack.client.program.is_ours, cell.has_our_server
+    is_used = {
+        "libssl": has_our_client
+        or has_our_server
+        or "openssl" in (stack.client.package, stack.server.package),
+        "ngtcp2": is_quic and has_our_client,
+        "nginx": is_quic and has_our_server and not stack.is_stock,
+    }
+    return tuple(name for name in built.patches if is_used[name.partition("-")[0]])

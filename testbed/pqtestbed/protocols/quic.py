@@ -17,8 +17,16 @@ class QuicProtocol(Protocol):
     needs_quic_stack = True
 
     def server(self, workspace: Workspace, sites: Sequence[Site], options: ServerOptions) -> Server:
-        folder = workspace.new_folder()
-        return Nginx(workspace.toolchain, sites, folder, options, workspace.providers, self.stack.quic)
+        folder, quic = workspace.new_folder(), self.stack.quic
+        return Nginx(
+            workspace.toolchain,
+            sites,
+            folder,
+            options,
+            workspace.providers,
+            quic,
+            is_stock=self.stack.is_stock,
+        )
 
     def fields(self, suite: Suite, endpoint: Endpoint, keylog: Path | None) -> dict[str, object]:
         qlog = keylog and keylog.with_suffix(".sqlog")

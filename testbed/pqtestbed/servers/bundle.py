@@ -28,13 +28,17 @@ class Service(NamedTuple):
 
     @property
     def id(self) -> str:
-        is_usual = self.stack.protocol == DEFAULT_PROTOCOL
-        return content_id(self.suite) if is_usual else content_id(self.suite, self.stack.quic)
+        if self.stack.protocol == DEFAULT_PROTOCOL:
+            return content_id(self.suite)
+        served = content_id(self.suite, self.stack.quic)
+        return f"{served}-stock" if self.stack.is_stock else served
 
     @property
     def label(self) -> str:
-        is_usual = self.stack.protocol == DEFAULT_PROTOCOL
-        return self.suite.label if is_usual else f"{self.suite.label} over {self.stack.transport.label}"
+        if self.stack.protocol == DEFAULT_PROTOCOL:
+            return self.suite.label
+        label = f"{self.suite.label} over {self.stack.transport.label}"
+        return f"{label} on stock nginx" if self.stack.is_stock else label
 
 
 def write_bundle(

@@ -46,10 +46,17 @@ class Nginx(Server):
         options: ServerOptions,
         providers: Sequence[str] = (),
         quic: Quic | None = None,
+        *,
+        is_stock: bool = False,
     ) -> None:
-        """With `quic`, it speaks that in place of TCP."""
-        self._toolchain, self._quic = toolchain, quic
-        self._program = toolchain.quic.nginx if quic and toolchain.quic else toolchain.nginx
+        """With `quic`, it speaks that in place of TCP, and can be the stock build with its own defaults."""
+        self._toolchain, self._quic, self._is_stock = toolchain, quic, is_stock
+        self._program = toolchain.nginx
+        if quic:
+            assert toolchain.quic
+            program = toolchain.stock_nginx if is_stock else toolchain.quic.nginx
+            assert program
+            self._program = program
         self._sites = sites
         self._endpoints = {site.suite.unnamed: site.endpoint for site in sites}
         self._directory = directory.absolute()
@@ -134,6 +141,7 @@ class Nginx(Server):
             worker=number,
             sites=blocks,
             quic=self._quic,
+            stock=self._is_stock,
             directives=self._options.directives and _DIRECTIVES,
             shares_ports=self._options.workers > 1,
             connections=min(descriptor_limit(), _MAX_CONNECTIONS),

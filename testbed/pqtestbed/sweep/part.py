@@ -2,14 +2,16 @@
 
 import contextlib
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from threadpoolctl import threadpool_limits
 
 from pqtestbed import __version__
 from pqtestbed.chromium.installation import versions_for
-from pqtestbed.model import NS_PER_MS
+from pqtestbed.model import NS_PER_MS, Cell, group_by
 from pqtestbed.model.user_files import file_digest
+from pqtestbed.protocols import patches_in
 from pqtestbed.store.manifest import Part
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.job import Display, Job, Sink
@@ -20,6 +22,7 @@ from pqtestbed.sweep.testbed import Setup, open_setup
 from pqtestbed.sweep.workloads.latency import measure_latency
 from pqtestbed.sweep.workloads.targets import measure_targets
 from pqtestbed.sweep.workloads.throughput import measure_throughput
+from pqtestbed.toolchain import Toolchain
 
 
 def measure(job: Job, sink: Sink, display: Display, host: Host) -> None:
@@ -77,7 +80,15 @@ def _describe(job: Job, setup: Setup) -> Part:
             "seed": job.seed,
             "tolerance_ms": job.experiment.tolerance_ns / NS_PER_MS,
             "conda_packages": toolchain.conda_packages,
-            **({"patches": toolchain.patches} if toolchain.patches else {}),
+            **_patches(job.cells, toolchain),
         },
         checks=[],
     )
+
+
+def _patches(cells: Sequence[Cell], toolchain: Toolchain) -> dict[str, object]:
+    """The reason for each that is in use, and which cells have which."""
+    groups = group_by(cells, lambda cell: patches_in(cell, toolchain))
+    reasons = {name: toolchain.patches[name] for names in groups for name in names}
+    by_cell = [{"cells": [cell.id for cell in own], "patches": list(names)} for names, own in groups.items()]
+    return {"patches": reasons, "patches_by_cell": by_cell} if reasons else {}

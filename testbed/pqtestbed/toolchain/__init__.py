@@ -31,6 +31,7 @@ class Toolchain:
     algorithms: tuple[str, ...] = ()  # those that it was made ready for
     modelled: tuple[Algorithm, ...] = ()  # those that its provider is told of
     quic: quic_stack.QuicPrograms | None = None
+    stock_nginx: Path | None = None  # with HTTP/3, and without our patches
     patches: dict[str, str] = field(default_factory=dict)  # the reason for each, by its name
 
     def program(self, name: str) -> Path:
@@ -58,6 +59,7 @@ def ensure(
     *,
     compresses: bool = False,
     quic: bool = False,
+    stock_nginx: bool = False,
 ) -> Toolchain:
     """Install and build whatever is missing, also for the algorithms named."""
     algorithms = tuple(algorithms)
@@ -90,11 +92,14 @@ def ensure(
     compresses &= not os.environ.get("PQTESTBED_OPENSSL")
     if compresses:
         built = _compressing(built, stack)
+    compressing = built.prefix if compresses else None
+    if stock_nginx:
+        built = replace(built, stock_nginx=quic_stack.ensure_stock_nginx(stack, compressing))
     if not quic:
         return built
     return replace(
         built,
-        quic=quic_stack.ensure(stack, built.prefix if compresses else None),
+        quic=quic_stack.ensure(stack, compressing),
         versions=built.versions | quic_stack.VERSIONS,
         patches=built.patches | patches.reasons(*quic_stack.PROJECTS),
     )

@@ -30,6 +30,7 @@ _CRATES = {
 VERSIONS = {"nginx_quic": "1.28.3", "ngtcp2": "1.25.0", "nghttp3": "1.18.0"}
 PROJECTS = tuple(_CRATES)
 _WHAT = "nginx with HTTP/3, ngtcp2 and nghttp3"
+_STOCK = "stock nginx with HTTP/3"
 
 
 class QuicPrograms(NamedTuple):
@@ -47,11 +48,28 @@ def ensure(stack: TlsStack, compressing: Path | None = None) -> QuicPrograms:
 
     key = cache.digest(digest(), str(libraries))
     drivers = cache.entry("quic-drivers", key, partial(build_drivers, stack, libraries)) / "lib/quic.so"
-    if not compressing:
-        return QuicPrograms(libraries / "bin/nginx", drivers)
-    fill = partial(copy_onto, compressing, libraries / "bin/nginx")
-    copied = cache.entry("quic-compressing", cache.digest(str(libraries), str(compressing)), fill)
-    return QuicPrograms(copied / "bin/nginx", drivers)
+    return QuicPrograms(_nginx_of(libraries, compressing), drivers)
+
+
+def ensure_stock_nginx(stack: TlsStack, compressing: Path | None = None) -> Path:
+    """It can't share the patched one's objects: we change a header that each of its sources includes."""
+
+    def fill(entry: Path) -> None:
+        work = entry / "work"
+        in_place = {"CMAKE_BUILD_WITH_INSTALL_RPATH": "ON", "CMAKE_RUNTIME_OUTPUT_DIRECTORY": f"{entry}/bin"}
+        _configure(stack, work, _fetch(work), in_place, _STOCK)
+        cmake.build(work / "build", what=_STOCK, target="nginx")
+        shutil.rmtree(work)
+
+    key = cache.digest(_recipe_digest(), _CRATES["nginx"].sha256, *_places(stack))
+    return _nginx_of(cache.entry("quic-stock", key, fill), compressing)
+
+
+def _nginx_of(entry: Path, compressing: Path | None) -> Path:
+    if compressing:
+        fill = partial(copy_onto, compressing, entry / "bin/nginx")
+        entry = cache.entry("quic-compressing", cache.digest(str(entry), str(compressing)), fill)
+    return entry / "bin/nginx"
 
 
 def copy_onto(prefix: Path, nginx: Path, folder: Path) -> None:
@@ -69,21 +87,29 @@ def ensure_libraries(stack: TlsStack) -> Path:
         cmake.build(entry / "work/build", what=_WHAT)
         shutil.rmtree(entry / "work")
 
-    places = (stack.identity, str(stack.openssl_prefix), os.environ.get("CC", ""))
-    return cache.entry("quic", cache.digest(_libraries_digest(), *places), fill)
+    return cache.entry("quic", cache.digest(_libraries_digest(), *_places(stack)), fill)
 
 
 def configure_libraries(stack: TlsStack, prefix: Path) -> dict[str, Path]:
     """In `prefix`/work/build. Gives each project's patched sources."""
     work = prefix / "work"
+    trees = {project: patches.patched(project, tree) for project, tree in _fetch(work).items()}
+    _configure(stack, work, trees, {"CMAKE_INSTALL_PREFIX": prefix}, _WHAT)
+    return trees
+
+
+def _fetch(work: Path) -> dict[str, Path]:
     native.write_sources(native.read_folder("native/quic"), work)
-    fetched = zip(_CRATES, crates.fetch_trees(list(_CRATES.values()), work), strict=True)
-    trees = {project: patches.patched(project, tree) for project, tree in fetched}
+    return dict(zip(_CRATES, crates.fetch_trees(list(_CRATES.values()), work), strict=True))
+
+
+def _configure(
+    stack: TlsStack, work: Path, trees: Mapping[str, Path], more: Mapping[str, str | Path], what: str
+) -> None:
     options: dict[str, str | Path] = {project.upper(): tree for project, tree in trees.items()}
     options |= {f"{project.upper()}_VERSION": VERSIONS[project] for project in ("ngtcp2", "nghttp3")}
-    options |= {"OPENSSL_ROOT_DIR": stack.openssl_prefix, "CMAKE_INSTALL_PREFIX": prefix}
-    cmake.configure(work / "native/quic", work / "build", options, what=_WHAT)
-    return trees
+    options |= {"OPENSSL_ROOT_DIR": stack.openssl_prefix, **more}
+    cmake.configure(work / "native/quic", work / "build", options, what=what)
 
 
 def build_drivers(
@@ -102,5 +128,13 @@ def _driver_sources() -> native.Sources:
 
 
 def _libraries_digest() -> str:
-    recipe = native.digest_of(native.read_folder("native/quic"))
-    return cache.digest(recipe, patches.digest(*PROJECTS), *(crate.sha256 for crate in _CRATES.values()))
+    pins = (crate.sha256 for crate in _CRATES.values())
+    return cache.digest(_recipe_digest(), patches.digest(*PROJECTS), *pins)
+
+
+def _recipe_digest() -> str:
+    return native.digest_of(native.read_folder("native/quic"))
+
+
+def _places(stack: TlsStack) -> tuple[str, ...]:
+    return stack.identity, str(stack.openssl_prefix), os.environ.get("CC", "")

@@ -11,6 +11,7 @@ from pathlib import Path
 from pqtestbed.certificates import Credentials
 from pqtestbed.errors import HostError, InputError, UnsupportedError
 from pqtestbed.model import NS_PER_S, Experiment, Link, group_by, rules
+from pqtestbed.model.stack import ServerEnd
 from pqtestbed.protocols import open_workspace, protocol_for
 from pqtestbed.protocols.workspace import Workspace
 from pqtestbed.servers.base import Server, ServerOptions, Site, SiteError
@@ -27,8 +28,9 @@ def services_of(experiment: Experiment) -> dict[Service, int]:
     """Each with its port's distance from the first. TCP and UDP count theirs apart."""
     found: dict[Service, int] = {}
     for cells in group_by(experiment.cells, lambda cell: cell.protocol).values():
-        # QUIC's settings come last in the count, so that a suite has the same number as over TCP.
-        ordered = (cell for alike in group_by(cells, lambda cell: cell.quic).values() for cell in alike)
+        # QUIC's settings and build come last in the count, so that a suite has the same number as over TCP.
+        groups = group_by(cells, lambda cell: (cell.quic, cell.stack.is_stock))
+        ordered = (cell for alike in groups.values() for cell in alike)
         distinct = {(service := Service(cell.suite, cell.stack)).id: service for cell in ordered}
         found |= {service: offset for offset, service in enumerate(distinct.values())}
     return found
@@ -44,7 +46,7 @@ def serve(
     """
     cells = [replace(cell, mode="live", link=Link()) for cell in experiment.cells]
     rules.require(cells, rules.SERVE, experiment.name)
-    server, *others = {cell.stack.server for cell in cells}
+    server, *others = {replace(cell.stack.server, build=ServerEnd.build) for cell in cells}
     if others:
         raise InputError(f"{experiment.name}: `serve` starts one nginx, and so takes one `server` entry")
     offsets = services_of(experiment)
