@@ -192,3 +192,23 @@ def test_reweighted_attempts_of_one_loss_rate_tell_another(tmp_path, toolchain, 
         assert told.mean() == pytest.approx(
             direct.mean(), abs=4 * (told.sem() ** 2 + direct.sem() ** 2) ** 0.5
         )
+
+
+@pytest.mark.namespaces
+@pytest.mark.exhaustive
+def test_a_server_that_takes_one_connection_at_a_time_is_not_held_up_by_losers(tmp_path, toolchain):
+    command = (
+        'openssl s_server -quiet -www -port $PQTESTBED_PORT -cert "$PQTESTBED_CHAIN" -key "$PQTESTBED_KEY"'
+    )
+    sweep = Sweep(
+        tmp_path,
+        link={"rtt": "60ms"},
+        client="browser",
+        tcp={"backup_after": "30ms"},
+        server={"package": "openssl", "command": command},
+        samples=12,
+    )
+    sweep.run()
+    rows = sweep.valid()
+    assert "serial_servers" in sweep.manifest["parts"][0]["settings"]
+    assert set(rows.outcome) == {"ok"} and rows.handshake_ms.quantile(0.75) < 2.5 * 60

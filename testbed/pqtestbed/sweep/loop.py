@@ -121,12 +121,12 @@ class AttemptLoop:
         for at, report in enumerate(reports):
             start = self._open[report.id].start
             if start.ready.counter and isinstance(report, Sample) and report.client_port is not None:
-                flow = start.address, report.client_port, report.started_ns, report.finished_ns
-                own = found.setdefault(start.ready.counter, [])
-                own.append((at, report, flow))
-                if report.backup_port:
-                    from_ns = report.started_ns + start.ready.cell.backup_after_ns
-                    own.append((at, report, (start.address, report.backup_port, from_ns, report.finished_ns)))
+                ports = (
+                    [report.client_port, report.backup_port] if report.backup_port else [report.client_port]
+                )
+                for port in ports:
+                    flow = start.address, port, report.started_ns, report.finished_ns
+                    found.setdefault(start.ready.counter, []).append((at, report, flow))
         for counter, own in found.items():
             claimed: dict[int, tuple[int, int, int, int]] = {}
             for (at, sample, _), counts in zip(own, counter.claim([each[2] for each in own]), strict=True):
