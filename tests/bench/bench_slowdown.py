@@ -4,7 +4,10 @@ from support.benchmarks import finish, new_sweep, show, timed
 
 from pqtestbed import load
 
+# It computes for as long as it says, so the CPU's speed, which changes with what else runs, plays less part.
+STEADY = {"kind": "sig", "public_key": 32, "signature": 64, "sign": "0.1ms", "verify": "2ms"}
 SUITES = [
+    {"name": "steady", "sig": "steady"},
     {"name": "ECDSA"},
     {"name": "ML-DSA", "sig": "mldsa65 > mldsa65 > mldsa65"},
     {"name": "P-384", "kex": "P-384", "sig": "ecdsa-p384"},
@@ -17,6 +20,7 @@ def added_time():
         mode=["live", "replay"],
         client={"slowdown": [1, 10]},
         link={"rtt": "20ms"},
+        schemes={"steady": STEADY},
         tls=SUITES,
         samples=200,
     )

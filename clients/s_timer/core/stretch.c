@@ -48,14 +48,16 @@ void stretch_reach_flight(struct stretch *stretch, size_t number) {
     }
 }
 
-bool stretch_holds(struct stretch *stretch) {
+void stretch_pause(struct stretch *stretch) {
     /* Finding its way back to the call that it waited for is our work, and not the slower client's. */
-    if (stretch->slowdown.factor == 0 || stretch->has_waited) {
-        stretch->has_waited = false;
-        return false;
+    if (stretch->slowdown.factor != 0 && !stretch->has_waited) {
+        stretch->owed_ns +=
+            (int64_t)((stretch->slowdown.factor - 1) * (double)(cpu_ns() - stretch->resumed_cpu_ns));
     }
-    stretch->owed_ns +=
-        (int64_t)((stretch->slowdown.factor - 1) * (double)(cpu_ns() - stretch->resumed_cpu_ns));
+    stretch->has_waited = false;
+}
+
+bool stretch_catch_up(struct stretch *stretch) {
     /* A timer fires a little late. The next wait is that much shorter, so it doesn't add up. */
     if (stretch->owed_ns > 0) {
         int64_t paid_ns = stretch->late_ns < stretch->owed_ns ? stretch->late_ns : stretch->owed_ns;
@@ -68,6 +70,11 @@ bool stretch_holds(struct stretch *stretch) {
     stretch->busy_until_ns = now_ns() + stretch->owed_ns;
     stretch->owed_ns = 0;
     return true;
+}
+
+bool stretch_holds(struct stretch *stretch) {
+    stretch_pause(stretch);
+    return stretch_catch_up(stretch);
 }
 
 void stretch_resume(struct stretch *stretch) {

@@ -34,6 +34,9 @@ void stretch_begin(struct stretch *);
 void stretch_reach_flight(struct stretch *, size_t number);
 /* Before a read or a write. If true, end the step as PENDING, and begin the next one with the same call. */
 bool stretch_holds(struct stretch *);
+/* Its two halves, to put a wait off: count the time so far, and wait for all that has been counted. */
+void stretch_pause(struct stretch *);
+bool stretch_catch_up(struct stretch *);
 /* After the read or the write. */
 void stretch_resume(struct stretch *);
 

@@ -12,6 +12,9 @@
 /* OpenSSL's server refuses early data in a hello that took 10 s to arrive, give or take its rounding. */
 static const int64_t STALE_HELLO_NS = 8000000000;
 
+/* Half of a first receive window. */
+enum { MOST_BYTES_READ_AHEAD = 32768 };
+
 struct exchange {
     struct handshake tls;
     bool requested;
@@ -34,6 +37,12 @@ struct exchange *exchange_new(struct suite *suite, int fd, int64_t page_bytes, b
     return exchange;
 }
 
+/* Each wait leaves the caches cold, and the factor would multiply that. So what has arrived of a handshake is
+ * read in one go, and waited for afterwards, while that can't keep the receive window more open. */
+static bool reads_ahead(const struct exchange *exchange, BIO *socket) {
+    return !SSL_is_init_finished(exchange->tls.ssl) && BIO_number_read(socket) < MOST_BYTES_READ_AHEAD;
+}
+
 static long around_socket_call(BIO *socket, int operation, const char *bytes, size_t length, int number,
                                long argument, int result, size_t *processed) {
     (void)bytes, (void)length, (void)number, (void)argument, (void)processed;
@@ -44,14 +53,20 @@ static long around_socket_call(BIO *socket, int operation, const char *bytes, si
         exchange->is_sending = true;
         stretch_reach_flight(exchange->stretch, exchange->flights_sent);
     }
-    if ((is_write || operation == BIO_CB_READ) && stretch_holds(exchange->stretch)) {
+    if (operation == BIO_CB_READ && reads_ahead(exchange, socket)) {
+        stretch_pause(exchange->stretch);
+    } else if ((is_write || operation == BIO_CB_READ) && stretch_holds(exchange->stretch)) {
         BIO_clear_retry_flags(socket);
         BIO_set_flags(socket, BIO_FLAGS_SHOULD_RETRY | (is_write ? BIO_FLAGS_WRITE : BIO_FLAGS_READ));
         return -1;
     }
     bool has_read = operation == (BIO_CB_READ | BIO_CB_RETURN);
+    if (has_read && result > 0) {
+        exchange->is_sending = false;
+    } else if (has_read) {
+        stretch_catch_up(exchange->stretch);
+    }
     if (has_read || operation == (BIO_CB_WRITE | BIO_CB_RETURN)) {
-        exchange->is_sending &= !(has_read && result > 0);
         stretch_resume(exchange->stretch);
     }
     return result;
