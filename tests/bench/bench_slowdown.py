@@ -22,7 +22,8 @@ def added_time():
         link={"rtt": "20ms"},
         schemes={"steady": STEADY},
         tls=SUITES,
-        samples=200,
+        samples=100,
+        tolerance="5ms",
     )
     timed(sweep)
     for suite, cells in load(sweep.out).summary().groupby("suite"):

@@ -4,6 +4,7 @@ import contextlib
 import select
 import socket
 import time
+from dataclasses import replace
 
 import pytest
 from support import counts
@@ -13,7 +14,7 @@ from support.sweeps import Sweep
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.clients.base import Attempt, Closed, Request, Settings
 from pqtestbed.clients.line_protocol import LineClient
-from pqtestbed.model import NS_PER_MS, NS_PER_S
+from pqtestbed.model import NS_PER_MS, NS_PER_S, Link
 
 FETCH = Settings("replay", {"script": 0, "steps": "w4 r1 h w2 r1 f"})
 BACKUP_AFTER_NS = 100 * NS_PER_MS
@@ -152,6 +153,14 @@ def test_a_lost_syn_costs_a_browser_250_ms_and_both_connections_are_counted(tmp_
     assert (unconnected[["packets_up", "lost_up"]] == 2).all(axis=None)
     finished = rows.query("outcome == 'ok'")
     assert (finished.packets_up == finished.segments_sent).all()
+    (result,) = StoredRun(sweep.out).results
+    # On a long path too, a lost SYN counts as a stall.
+    far = replace(
+        result,
+        columns=result.columns | {"rtt_ms": 600},
+        cell=replace(result.cell, link=Link(rtt_ns=600 * NS_PER_MS)),
+    )
+    assert far.stall_ms(1200) == 125
     counts.assert_rates(sweep.rows(), 0.25, 0)
     counts.assert_sums(sweep.rows(), sweep.checks("link"))
 

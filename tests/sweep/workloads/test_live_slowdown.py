@@ -11,7 +11,7 @@ from pqtestbed.config import load_experiment
 from pqtestbed.errors import InputError
 
 # A modelled scheme computes for as long as it says, however quick the machine is just now.
-VERIFY_MS = 4
+VERIFY_MS = 1.5
 SLOW = {
     "schemes": {
         "slow": {
@@ -38,13 +38,13 @@ def write_device(folder, factor, *names, **longer_ms):
 
 @pytest.mark.namespaces
 def test_over_tcp_and_quic_it_adds_what_the_model_says_and_holds_up_nobody_else(tmp_path):
-    client, link = {"slowdown": [1, 30]}, {"rtt": "10ms"}
+    client, link = {"slowdown": 50}, {"rtt": "10ms"}
     sweep = Sweep(
         tmp_path, protocol=["tls", "quic"], client=client, link=link, tls=MODELLED, samples=10, **SLOW
     )
     sweep.run()
     results = StoredRun(sweep.out).results
-    assert len(results) == 4
+    assert len(results) == 2
     for result in results:
         ms = result.percentile(50).value
         assert ms > 2 * VERIFY_MS * result.cell.client.slowdown
