@@ -123,6 +123,6 @@ def _announce(
         progress.say(f"resuming {directory.run_dir}: {short:,} of {len(experiment.cells):,} cells need more")
     if kept := sum(c.has_hidden_inputs and directory.entry(c)["valid_samples"] > 0 for c in experiment.cells):
         progress.say(
-            f"note: {kept:,} cells keep their samples of a program or server that is not ours; "
+            f"note: stored samples count for {kept:,} cell(s) whose program or server is not ours; "
             "if that has changed, --anew measures them from the start"
         )
