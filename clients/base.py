@@ -119,6 +119,8 @@ class Attempt(NamedTuple):
     sends_request_first: bool = False
     # For a client that computes. It can only be made slower.
     scaling: Scaling = UNSCALED
+    # The longest that it waits for its close, if not the timeout.
+    linger_ns: int = 0
 
 
 class SettingsError(UnsupportedError):

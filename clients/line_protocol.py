@@ -7,7 +7,7 @@ To the program, on its standard input:
 
     define    driver, and that driver's settings. Answered by `defined` or `refused`.
     attempt   id, driver, settings (the number from `defined`), start_ns, address, port, timeout_ns,
-              and perhaps page_bytes, report_close, backup_after_ns with sends_request_first,
+              and perhaps page_bytes, report_close, linger_ns, backup_after_ns with sends_request_first,
               and slowdown with added_ns
     abandon   scheduled_by_ns. Attempts with a start_ns up to that end now, with the outcome `unfinished`.
 
@@ -100,6 +100,8 @@ class LineClient(Client):
     def start(self, attempt: Attempt) -> None:
         request = attempt.request
         more = "" if attempt.page_bytes is None else f"\tpage_bytes={attempt.page_bytes}"
+        if attempt.linger_ns:
+            more += f"\tlinger_ns={attempt.linger_ns}"
         if attempt.backup_after_ns:
             more += f"\tbackup_after_ns={attempt.backup_after_ns}"
             more += f"\tsends_request_first={attempt.sends_request_first:d}"

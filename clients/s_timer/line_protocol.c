@@ -103,6 +103,7 @@ static void add_attempt(const struct fields *fields) {
         .start_ns = field_number(fields, "start_ns"),
         .timeout_ns = field_number(fields, "timeout_ns"),
         .page_bytes = optional_number(fields, "page_bytes", NO_PAGE),
+        .linger_ns = optional_number(fields, "linger_ns", 0),
         .backup_after_ns = optional_number(fields, "backup_after_ns", 0),
         .sends_request_first = optional_number(fields, "sends_request_first", 0) != 0,
         .slowdown = slowdown_of(fields),

@@ -128,7 +128,7 @@ static void finish(struct runner *runner, enum outcome outcome) {
         return;
     }
     runner->phase = LINGERING;
-    int64_t linger_ns = attempt->plan.timeout_ns;
+    int64_t linger_ns = attempt->plan.linger_ns != 0 ? attempt->plan.linger_ns : attempt->plan.timeout_ns;
     int64_t until_ns = ended_ns + (linger_ns < LONGEST_LINGER_NS ? linger_ns : LONGEST_LINGER_NS);
     int64_t wake_ns = runner->connection.wake_ns;
     loop_set_timer(&runner->watcher, wake_ns != 0 && wake_ns < until_ns ? wake_ns : until_ns);

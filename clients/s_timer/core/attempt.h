@@ -10,6 +10,7 @@
 
 struct attempt_plan {
     int64_t id, start_ns, timeout_ns, page_bytes;
+    int64_t linger_ns;        /* the longest wait for the close; 0 for the timeout */
     int64_t backup_after_ns;  /* 0 for never */
     bool sends_request_first; /* as 0-RTT does; then the first to connect wins */
     struct slowdown slowdown;

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from pqtestbed.clients.base import Attempt, Client, Closed, Request, Sample
-from pqtestbed.model import NS_PER_S
+from pqtestbed.model import NS_PER_MS, NS_PER_S, Cell
 from pqtestbed.netns.flows import add_counts
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.scheduling.attempts import Completed, PacketCounter, ReadyCell, Start
@@ -13,6 +13,7 @@ from pqtestbed.sweep.scheduling.schedule import Schedule, Step
 
 _TICK_S = 0.05
 _FORGET_EVERY_NS = NS_PER_S
+_LAST_ANSWER_NS = 3 * NS_PER_MS
 
 
 @dataclass
@@ -86,6 +87,7 @@ class AttemptLoop:
                     cell.backup_after_ns,
                     cell.suite.early_data,
                     ready.scaling,
+                    _linger_ns(cell) if start.after_close else 0,
                 )
             )
         for client in self.clients:
@@ -144,3 +146,9 @@ class AttemptLoop:
                 by_lane[start.address] = min(start.at_ns, by_lane.get(start.address, start.at_ns))
         for counter, by_lane in oldest_ns.items():
             counter.forget(by_lane)
+
+
+def _linger_ns(cell: Cell) -> int:
+    """Over UDP our client stays for three probe timeouts, only in case its close is lost."""
+    is_needless = cell.stack.transport.is_udp and cell.stack.is_ours and cell.is_loss_free
+    return cell.link.rtt_ns + _LAST_ANSWER_NS if is_needless else 0

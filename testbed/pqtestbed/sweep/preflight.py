@@ -67,13 +67,16 @@ def _try_all(cells: Sequence[Cell], job: Job, setup: Setup, log: PartLog) -> dic
     with TrialTestbed(
         setup, max(cells, key=lambda cell: cell.timeout_ns), job.experiment.tolerance_ns
     ) as testbed:
+        every = {exchange: cell.suite.label for cell in cells for exchange in _exchanges(cell)}
         obstacles: dict[Exchange, Stop | None] = {}
-        count = len({exchange for cell in cells for exchange in _exchanges(cell)})
+        # A user's command is started for each suite anyway, and may take long to fail.
+        if cells[0].stack.is_ours:
+            obstacles |= dict.fromkeys(testbed.working(every, lambda e: log.show(f"trying {every[e]}")))
         for cell in cells:
             stop = None
             for exchange in _exchanges(cell):
                 if not stop and exchange not in obstacles:
-                    log.show(f"trying {cell.suite.label}, {len(obstacles) + 1:,} of {count:,}")
+                    log.show(f"trying {cell.suite.label}, {len(obstacles) + 1:,} of {len(every):,}")
                     obstacles[exchange] = testbed.obstacle(exchange)
                 stop = stop or obstacles[exchange]
             if stop:

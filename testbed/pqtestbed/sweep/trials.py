@@ -3,6 +3,7 @@
 Exchanges take turns, so that a change in the CPU's speed meets them all alike.
 """
 
+import contextlib
 import statistics
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -85,6 +86,19 @@ class TrialTestbed(Testbed):
         # A command that hangs should not take two minutes to say so.
         self._timeout_ns = UNTIMED_TIMEOUT_NS if cell.stack.is_ours else max(cell.timeout_ns, _TIME_EACH_NS)
         self._noise_ns = max(0, tolerance_ns - OWN_TOLERANCE_NS)
+
+    def working(self, exchanges: Collection[Exchange], show: Callable[[Exchange], None]) -> set[Exchange]:
+        """Those that work on one server for them all, up to the first that does not."""
+        found = set()
+        with contextlib.suppress(UnsupportedError):
+            for exchange in exchanges:
+                show(exchange)
+                self.setup.workspace.credentials(exchange.tls_suite)
+            self._serve(exchanges)
+            for exchange in exchanges:
+                self._warm_up(self._cell_of(exchange))
+                found.add(exchange)
+        return found
 
     def obstacle(self, exchange: Exchange) -> Stop | None:
         """Try it on a server of its own, which another suite can't keep from starting."""

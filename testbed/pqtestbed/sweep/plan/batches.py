@@ -84,7 +84,7 @@ def plan(cells: Sequence[Cell], costs: Costs, cores: int, pooled: Collection[Cel
     # Sorted so that the suites to be compared share a testbed, and take turns on it.
     loaded = sorted((c for c in cells if c.workload.is_throughput), key=lambda c: c.workload.size_bytes)
     testbeds = [
-        _testbed(chunk, costs, cores)
+        _testbed(chunk, costs, cores, {})
         for alike in group_by(loaded, _network_key).values()
         for chunk in _chunks(alike, _THROUGHPUT_CELLS_PER_TESTBED)
     ]
@@ -130,10 +130,18 @@ def _batch(cells: Sequence[Cell], costs: Costs, cores: int, pooled: Collection[C
             return _testbed_key(cell), cell.exchange, cell.workload.load_pct
         return cell.mode, classes[weight_ns(cell)]
 
-    return Batch(
-        [_testbed(alike, costs, cores, pooled) for alike in group_by(cells, _testbed_key).values()],
-        [_group(alike, costs, cores) for alike in group_by(cells, group_key).values()],
-    )
+    groups = [_group(alike, costs, cores) for alike in group_by(cells, group_key).values()]
+    rates_per_s: dict[Cell, float] = {}
+    for group in groups:
+        # One cell of a pooled family may get half of its attempts.
+        families = {family_id(cell) if cell in pooled else cell.id for cell in group.cells}
+        rates_per_s |= dict.fromkeys(
+            group.cells, group.highest_per_s / min(len(group.cells), 2 * len(families))
+        )
+    testbeds = [
+        _testbed(alike, costs, cores, rates_per_s) for alike in group_by(cells, _testbed_key).values()
+    ]
+    return Batch(testbeds, groups)
 
 
 def _weight_classes(weights_ns: Iterable[float]) -> dict[float, float]:
@@ -154,15 +162,16 @@ def _testbed_key(cell: Cell) -> Hashable:
     return _network_key(cell), cell.workload.loads_server, cell.link.loss_unit
 
 
-def _testbed(cells: Sequence[Cell], costs: Costs, cores: int, pooled: Collection[Cell] = ()) -> TestbedPlan:
+def _testbed(
+    cells: Sequence[Cell], costs: Costs, cores: int, rates_per_s: Mapping[Cell, float]
+) -> TestbedPlan:
+    """`rates_per_s` are the most starts that each paced cell gets. Throughput cells take turns."""
     first, workers = cells[0], _workers(cores)
     paced_per_s, flood_per_s = _STARTS_PER_WORKER_PER_S * workers, _FLOOD_PER_WORKER_PER_S * workers
-    # One cell of a pooled family may get half of its attempts. Throughput cells take turns.
-    sharers = min(len(cells), 2 * len({family_id(cell) if cell in pooled else cell.id for cell in cells}))
-    highest_per_s = flood_per_s if first.workload.is_throughput else paced_per_s / sharers
     shares = lane_shares(cells)
     lanes = {
-        cell.id: plan_lanes(cell, costs[cell.exchange], shares[cell.id], highest_per_s) for cell in cells
+        cell.id: plan_lanes(cell, costs[cell.exchange], shares[cell.id], rates_per_s.get(cell, flood_per_s))
+        for cell in cells
     }
     # Each unit of loss takes its own way through the network, and controls must share the cells' way.
     control_link = replace(_CONTROL_LINK, loss_unit=first.link.loss_unit)

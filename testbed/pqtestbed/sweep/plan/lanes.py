@@ -17,6 +17,8 @@ _BURSTS_TO_FORGET = 5
 _EXCLUSIVE_LANES = 2000
 _MOST_EXCLUSIVE_EACH = 64
 _BESIDE_ROUND_TRIPS_NS = 30 * NS_PER_MS
+# Some lanes are held by an attempt that has stalled, or rest after one that failed.
+_SPARE_LANES, _STALL_NS_PER_PCT = 3, 100 * NS_PER_MS
 # The metrics cache has an entry for each lane. An interval can only allow for its marks if there are several.
 _FEWEST_IF_COUPLED = 8
 
@@ -52,9 +54,11 @@ def plan_lanes(cell: Cell, cost: Cost, share: float, highest_per_s: float) -> La
     memories = {each.memory for each in link.impairments.values()}
     is_held_for_long = "while sending" in memories and transmission_ns > _NEGLIGIBLE_TRANSMISSION_NS
     if "lasting" in memories or is_held_for_long or cell.client.program.needs_own_lane:
-        count = max(fewest, min(_MOST_EXCLUSIVE_EACH, round(_EXCLUSIVE_LANES * share)))
-        return LanePlan(
-            link, cell.tcp, count, link.rtt_ns + _BURSTS_TO_FORGET * link.burst_ns, exclusive=True
-        )
+        pause_ns = link.rtt_ns + _BURSTS_TO_FORGET * link.burst_ns
+        stalls_ns = (link.loss_up_pct + link.loss_down_pct) * _STALL_NS_PER_PCT
+        held_ns = cost.loss_free_ns(cell) + stalls_ns + link.rtt_ns + pause_ns + _BESIDE_ROUND_TRIPS_NS
+        needed = _SPARE_LANES + math.ceil(highest_per_s * held_ns / NS_PER_S)
+        count = max(fewest, min(needed, _MOST_EXCLUSIVE_EACH, round(_EXCLUSIVE_LANES * share)))
+        return LanePlan(link, cell.tcp, count, pause_ns, exclusive=True)
     pause_ns = max(_SHARED_PAUSE_NS, round(_IDLE_FACTOR * transmission_ns))
     return LanePlan(link, cell.tcp, max(fewest, lanes_for_ports(highest_per_s)), pause_ns)
