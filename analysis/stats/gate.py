@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.intervals import Estimate
-from pqtestbed.analysis.stats.sharing import fewest_to_bound
+from pqtestbed.model.experiment import fewest_to_bound
 
 Outcome = Literal["passed", "exceeded", "inconclusive"]
 

@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr, betaincinv
 
-from pqtestbed.analysis.stats.sharing import INDEPENDENT, TAIL, Sharing
+from pqtestbed.analysis.stats.sharing import INDEPENDENT, Sharing
 from pqtestbed.analysis.stats.unfinished import Unfinished
 from pqtestbed.errors import InputError
+from pqtestbed.model.experiment import TAIL
 
 Times = NDArray[np.float64]
 Counts = NDArray[np.intp]

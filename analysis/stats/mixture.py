@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from pqtestbed.analysis.stats.intervals import POINTS, Distribution, Estimate, Sampled, Times
-from pqtestbed.analysis.stats.sharing import TAIL
+from pqtestbed.model.experiment import TAIL
 
 # Far above the rounding in a sum of weights, and far below one sample's.
 _ROUNDING = 1e-11

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
+from pqtestbed.model.experiment import TAIL, fewest_to_bound
+
 # Each sample's group, numbered from 0, in the order of the samples' times.
 Groups = NDArray[np.int32]
 
-TAIL = 0.025
 _FEWEST_SPELLS, _MOST_SPELLS, _FEWEST_IN_SPELL = 4, 20, 25
 
 
@@ -64,11 +65,6 @@ def sharing_of(shared: Mapping[str, NDArray[np.float64]], order: NDArray[np.intp
     if (count := min(_MOST_SPELLS, len(when) // _FEWEST_IN_SPELL)) >= _FEWEST_SPELLS:
         spells = (when.argsort(kind="stable").argsort() * count // len(when))[order].astype(np.int32)
     return Sharing([groups[order].astype(np.int32) for groups in things], spells)
-
-
-def fewest_to_bound(q: float) -> int:
-    """How many independent samples it takes for both ends of a percentile's interval to be samples."""
-    return math.ceil(math.log(TAIL) / math.log(max(q, 100 - q) / 100))
 
 
 def _worth(groups: Groups, rank: int) -> int:

@@ -8,13 +8,13 @@ from support import pqtestbed
 from support.benchmarks import finish, show
 
 from pqtestbed.config import load_experiment
-from pqtestbed.sweep.plan.estimate import estimate
+from pqtestbed.sweep.plan.estimate import Forecast
 
 NAMES = ("quick", "starter", "default", "example", "chains", "slow-phone", "loss-unit")
 
 
 def compare(name):
-    estimated_s = estimate(load_experiment(name)).total_seconds()
+    estimated_s = Forecast(load_experiment(name)).time().total_seconds()
     with tempfile.TemporaryDirectory() as folder:
         began_s = time.monotonic()
         pqtestbed("run", name, "--out", folder, check=True, timeout=3600)

@@ -50,7 +50,7 @@ def attempts(rng, rate, count, flights=SMALL):
 
 def measure(rng, asked_pct, added_pct, percentiles, effective, flights=SMALL):
     """Sample as a sweep would, planning anew whenever the attempts have grown by half, until it may stop."""
-    goal = Goal([both(pct) for pct in asked_pct], percentiles, effective)
+    goal = Goal({both(pct): 1 for pct in asked_pct}, percentiles, effective)
     sampled = {both(pct): NO_ATTEMPTS for pct in (*asked_pct, *added_pct)}
     while True:
         counts = {rate: len(each.times) for rate, each in sampled.items()}

@@ -8,6 +8,9 @@ import pytest
 from support import pqtestbed
 from support.sweeps import Sweep
 
+from pqtestbed.cli import main
+from pqtestbed.sweep.progress import Progress
+
 
 @pytest.fixture
 def empty_cache(tmp_path):
@@ -30,6 +33,31 @@ def test_a_dry_run_lists_the_cells_and_needs_no_toolchain(tmp_path, empty_cache)
     assert len(set(done.stdout.splitlines())) == 48
     assert "estimated time" in done.stderr
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("budget", "said"),
+    [
+        ("1s", "setting up would take all"),
+        ("60s", "too few to bound p99.9, which takes 3,688"),
+        ("5h", " samples\n"),
+    ],
+)
+def test_a_dry_run_says_what_a_budget_buys(tmp_path, capsys, budget, said):
+    (file := tmp_path / "e.yaml").write_text(
+        f"link: {{rtt: [20ms, 40ms, 80ms], rate: 5Mbit}}\nworkload: {{kind: fetch, size: 90kB}}\n"
+        f"percentiles: [50, 99.9]\nbudget: {budget}"
+    )
+    assert main(["run", str(file), "--dry-run"]) == 0
+    told = capsys.readouterr().err
+    assert said in told and "p50" not in told
+
+
+def test_progress_says_at_once_what_is_being_done_and_how_long_is_left(capsys):
+    with Progress() as progress:
+        progress.expect(total=100, budget_s=0, estimated_s=90)
+        progress.show("part", 0, 0, "trying X25519")
+    assert capsys.readouterr().err == "trying X25519, about 0:01:30 left\n"
 
 
 def test_a_folder_with_someones_files_is_left_alone(tmp_path, empty_cache):

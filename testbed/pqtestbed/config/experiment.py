@@ -112,7 +112,9 @@ def _ending(settings: dict[str, Any], found: Found) -> dict[str, Any]:
             f"{others[0]}: {first} and {others[0]} each say when the run ends; keep one"
         )
     if first != "effective_samples":
-        return {"samples": None} if first == "budget" else {}
+        return (
+            {"samples": None, "estimator": settings.get("estimator", "pooled")} if first == "budget" else {}
+        )
     if settings.get("estimator") == "direct":
         raise found["estimator"][0].error("estimator: effective_samples pools; for direct, write `samples`")
     return {"samples": None, "estimator": "pooled"}

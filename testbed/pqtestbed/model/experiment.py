@@ -1,5 +1,6 @@
 """An experiment: its cells, and the keys that hold for the whole run."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,14 @@ Estimator = Literal["direct", "pooled"]
 
 # Every summary has these, beside those that were asked for.
 FIXED_PERCENTILES = (25, 50, 75, 95, 99)
+# The chance that the truth lies beyond one end of an interval.
+TAIL = 0.025
 _SAMPLES = Number(COUNT, "1", "10_000_000")
+
+
+def fewest_to_bound(q: float) -> int:
+    """How many independent samples it takes for both ends of a percentile's interval to be samples."""
+    return math.ceil(math.log(TAIL) / math.log(max(q, 100 - q) / 100))
 
 
 class Statistics(NamedTuple):

@@ -1,6 +1,6 @@
 """How many more attempts each loss rate of a family needs, judging by those made so far."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,19 +11,23 @@ _ITERATIONS = 60
 
 
 class Precision:
-    """Of some percentiles at some rates. `least` is the smallest effective count among those figures."""
+    """Of some percentiles at some rates, each `asked` to reach its share of a goal.
 
-    def __init__(self, pool: Pool, asked: Sequence[LossRate], percentiles: Sequence[float]) -> None:
+    `least` is the highest goal that all of those figures have reached.
+    """
+
+    def __init__(self, pool: Pool, asked: Mapping[LossRate, float], percentiles: Sequence[float]) -> None:
         self._likelihoods = pool.likelihoods(pool.rates)
         mixture = self._likelihoods @ pool.counts
         effective, rows = [], []
-        for weighted in map(pool.at, asked):
+        for rate, share in asked.items():
+            weighted = pool.at(rate)
             for q in percentiles:
                 errors = weighted.weights * (-q / 100)
                 rank = weighted.rank(q / 100)
                 errors[:rank] += weighted.weights[:rank]
                 parts = np.bincount(pool.histories, errors**2, len(mixture))
-                effective.append(weighted.effective(q))
+                effective.append(weighted.effective(q) / share)
                 rows.append(parts * mixture / (parts.sum() or 1) / max(1, effective[-1]))
         self.least = min(effective)
         # One over a figure's effective count is the sum over histories of its row, divided by the mixture.

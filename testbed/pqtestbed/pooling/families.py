@@ -11,6 +11,8 @@ _HIGHER_RATES_PCT = (1.0, 3.0, 6.0, 10.0)
 # The tail at the highest rate is sampled best from a little above it.
 _ABOVE_HIGHEST = 1.25
 _MOST_ADDED_PCT = 50
+# A rate at which a page loses more than so many packets tells little of the rates below it.
+_DRAWS_PER_PACKET, _MOST_LOSSES = 1.5, 1
 
 
 class LossRate(NamedTuple):
@@ -49,6 +51,10 @@ def added_cells(cells: Sequence[Cell]) -> list[Cell]:
         if not (highest_pct := max(rate)):
             continue
         higher_pct = [pct for pct in _HIGHER_RATES_PCT if pct >= _ABOVE_HIGHEST * highest_pct]
+        page_draws = _DRAWS_PER_PACKET * (lossiest.workload.page_bytes or 0) / lossiest.link.mtu
+        higher_pct = higher_pct[:1] + [
+            pct for pct in higher_pct[1:] if page_draws * pct / 100 <= _MOST_LOSSES
+        ]
         for pct in higher_pct or [_ABOVE_HIGHEST * highest_pct]:
             if pct <= _MOST_ADDED_PCT:
                 added.append(at_rate(lossiest, LossRate(*(round(pct * r / highest_pct, 6) for r in rate))))

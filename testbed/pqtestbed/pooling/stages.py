@@ -21,9 +21,9 @@ _USUAL_ATTEMPTS = 2.5
 
 
 class Goal(NamedTuple):
-    """Each percentile at each rate `asked` is to be as precise as `effective` direct samples."""
+    """Each percentile at each rate `asked` must be as precise as its share of `effective` samples."""
 
-    asked: Sequence[LossRate]
+    asked: Mapping[LossRate, float]
     percentiles: Sequence[float]
     effective: float
 
@@ -40,11 +40,8 @@ def plan_further(
 ) -> dict[LossRate, int]:
     """The attempts to add at the rates `available`. `started` are those `sampled` and those still open."""
     if len(sampled) == 1:
-        return {
-            rate: int(goal.effective) - started[rate]
-            for rate in available
-            if started[rate] < int(goal.effective)
-        }
+        wanted = {rate: int(goal.effective * goal.asked[rate]) for rate in available}
+        return {rate: wanted[rate] - started[rate] for rate in available if started[rate] < wanted[rate]}
     short = {rate: pilot_size(goal.effective) - started[rate] for rate in available}
     pilot = {rate: count for rate, count in short.items() if count > 0}
     # The first attempts to end are the quick ones, and a plan from those alone would be far off.

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar on a terminal or in Jupyter, and otherwise a line now and then."""
 
+import math
 import time
 from datetime import timedelta
 from typing import Self
@@ -33,8 +34,8 @@ class Progress:
         # By part.
         self._done: dict[str, int] = {}
         self._planned: dict[str, int] = {}
-        self._total, self._budget_s = 0, 0.0
-        self._began_s = self._shown_s = time.monotonic()
+        self._total, self._budget_s, self._estimated_s = 0, 0.0, 0.0
+        self._began_s, self._shown_s = time.monotonic(), -math.inf
 
     def __enter__(self) -> Self:
         return self
@@ -43,9 +44,9 @@ class Progress:
         if self._has_bar:
             self._bar.stop()
 
-    def expect(self, total: int, budget_s: float) -> None:
+    def expect(self, total: int, budget_s: float, estimated_s: float) -> None:
         """A run has either a number of samples and repeats to reach, or a time to spend."""
-        self._total, self._budget_s = total, budget_s
+        self._total, self._budget_s, self._estimated_s = total, budget_s, estimated_s
 
     def say(self, text: str) -> None:
         self._console.print(text)
@@ -71,6 +72,9 @@ class Progress:
         task = self._bar.tasks[0]
         left_s = max(0.0, task.remaining or 0) if self._budget_s else task.time_remaining
         left = f"{timedelta(seconds=round(left_s))} left" if left_s else ""
+        # Until there is a rate to go by.
+        if left_s is None and (guess_s := round(self._began_s + self._estimated_s - now_s)) > 0:
+            left = f"about {timedelta(seconds=guess_s)} left"
         text = ", ".join(filter(None, (activity, count if done else "", left)))
         if self._has_bar:
             self._bar.update(self._task, description=text, refresh=True)

@@ -4,6 +4,7 @@ import contextlib
 import random
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pqtestbed.config.portable import NAME, portable_files
@@ -17,7 +18,7 @@ from pqtestbed.store.run_directory import RunDirectory
 from pqtestbed.sweep import part
 from pqtestbed.sweep.host import Host
 from pqtestbed.sweep.job import Job
-from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE
+from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE, Forecast
 from pqtestbed.sweep.progress import Progress
 from pqtestbed.system.outputs import Outputs
 
@@ -80,7 +81,7 @@ def run_experiment(
                 Outputs(run_dir, "report").replace({})
 
         cells = directory.unfinished()
-        _announce(cells, experiment, directory, progress)
+        _announce(cells, experiment, directory, progress, target_rate_per_s)
         earlier_parts = len(directory.manifest["parts"])
         try:
             if cells and scheduler:
@@ -104,7 +105,11 @@ def _manifest_bytes(run_dir: Path) -> bytes:
 
 
 def _announce(
-    cells: Sequence[Cell], experiment: Experiment, directory: RunDirectory, progress: Progress
+    cells: Sequence[Cell],
+    experiment: Experiment,
+    directory: RunDirectory,
+    progress: Progress,
+    target_rate_per_s: float,
 ) -> None:
     pooled = directory.pooled_attempts(cells)
     total = sum(
@@ -117,7 +122,9 @@ def _announce(
             progress.say(
                 f"note: {count:,} of {len(experiment.cells):,} cells are estimated directly: {reason}"
             )
-    progress.expect(total, (directory.budget_left_ns() or 0) / NS_PER_S)
+    asked = replace(experiment, cells=tuple(cell for cell in cells if cell.id not in directory.added))
+    estimated_s = Forecast(asked, target_rate_per_s).time(report=False).total_seconds() if cells else 0
+    progress.expect(total, (directory.budget_left_ns() or 0) / NS_PER_S, estimated_s)
     if directory.manifest["parts"]:
         short = sum(cell.id not in directory.added for cell in cells)
         progress.say(f"resuming {directory.run_dir}: {short:,} of {len(experiment.cells):,} cells need more")

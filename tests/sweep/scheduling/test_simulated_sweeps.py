@@ -122,13 +122,16 @@ def test_a_lane_with_state_carries_one_connection_at_a_time(tmp_path):
     assert rested and len(free_ns) == 64
 
 
-def test_a_budget_goes_to_the_widest_interval_and_is_spent_once(tmp_path):
+@pytest.mark.parametrize("estimator", [{"estimator": "direct"}, {}], ids=["direct", "pooled"])
+def test_a_budget_goes_to_the_widest_interval_and_is_spent_once(tmp_path, estimator):
     link = {"rtt": "20ms", "loss": ["0%", "16%"]}
-    run = SimulatedRun(tmp_path, link=link, budget="15s", timeout="2s").measure()
+    run = SimulatedRun(tmp_path, link=link, budget="15s", timeout="2s", **estimator).measure()
     counts = run.valid().groupby("loss_pct").size()
-    assert counts[16] > 2 * counts[0] > 0
+    # Unless it is told not to, it pools, and so adds a loss rate.
+    assert list(counts.index) == ([0, 16] if estimator else [0, 16, 20])
+    assert counts.drop(0).sum() > 2 * counts[0] > 0
     assert 13 < run.host.seconds < 16
-    assert not run.measure(unix_s=1_800_000_100).host.attempts and run.states == [OK] * 2
+    assert not run.measure(unix_s=1_800_000_100).host.attempts and set(run.states) == {OK}
 
 
 def test_a_budget_that_is_raised_a_little_is_spent(tmp_path):

@@ -14,7 +14,8 @@ from pqtestbed.cli import gate
 from pqtestbed.cli.arguments import add_backend, add_experiment
 from pqtestbed.errors import InputError
 from pqtestbed.model import Experiment, rules
-from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE, estimate
+from pqtestbed.model.experiment import fewest_to_bound
+from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE, Forecast
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +67,10 @@ def execute(arguments: argparse.Namespace) -> int:
             if reason := experiment.why_not(cell):
                 print(f"cell {cell.id} can't be measured: {reason}", file=sys.stderr)
         count = len(experiment.cells)
-        time = estimate(experiment, arguments.target_rate, report=not arguments.no_report)
+        forecast = Forecast(experiment, arguments.target_rate)
+        if experiment.budget_ns and any(cell.workload.is_paced for cell in experiment.measurable):
+            print(_within_budget(forecast.samples_within(experiment.budget_ns), experiment), file=sys.stderr)
+        time = forecast.time(report=not arguments.no_report)
         print(
             f"{count:,} cell{'' if count == 1 else 's'}; estimated time on two cores: {time}", file=sys.stderr
         )
@@ -104,6 +108,16 @@ def execute(arguments: argparse.Namespace) -> int:
         if status := gate.conclude(judge_runs([StoredRun(run_dir)], Limit(*limit), experiment.percentiles)):
             return status
     return 0 if all_well else 1
+
+
+def _within_budget(samples: int, experiment: Experiment) -> str:
+    if not samples:
+        return "setting up would take all of the budget; raise it, or measure fewer cells"
+    text = f"the budget gives a cell about {samples:,} sample{'' if samples == 1 else 's'}"
+    if short := [q for q in experiment.percentiles if samples < fewest_to_bound(q)]:
+        needs = ", or ".join(f"p{q:g}, which takes {fewest_to_bound(q):,}" for q in short)
+        text += f": too few to bound {needs}"
+    return text
 
 
 def _check_comparable(experiment: Experiment) -> None:

@@ -1,5 +1,6 @@
 """A rough time for an experiment, on two cores of a server CPU of about 2021."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -9,70 +10,94 @@ from pqtestbed.pooling.families import added_cells, families, rate_of
 from pqtestbed.sweep.plan import Batch, Cost, Costs, Group, plan
 from pqtestbed.sweep.plan.cost import PAYLOAD_BYTES
 from pqtestbed.sweep.plan.guessed_cost import guess_cost
+from pqtestbed.sweep.plan.lanes import LanePlan
+from pqtestbed.sweep.scheduling.pacer import control_share
 
 DEFAULT_TARGET_RATE = 5.0
 
 _CORES = 2
-# Wall time for each second of CPU time, with controls and with what is measured again.
+# Wall time for each second of CPU time, with what is measured again.
 _PACED, _RAMP_S, _RAMP_DURATIONS = 1.25, 5, 1.5
-_SET_UP_S, _SET_UP_PER_SUITE_S, _SET_UP_PER_LANE_S = 4, 0.4, 0.005
+_SET_UP_S, _SET_UP_PER_SUITE_S, _SET_UP_PER_LANE_S = 4, 0.4, 0.002
 # Connections that each suite makes alone, and the time for recording and replaying a hundred.
 _ALONE_CONNECTIONS, _RECORDING_S = 20, 1.2
 _REPORT_S, _REPORT_PER_CELL_S, _LONGEST_REPORT_S = 4, 0.12, 40
 # Of a pooled family's attempts, at the loss rates that it adds.
 _ADDED_SHARE = 0.2
 _PACKETS_BESIDE_DATA = 6
+_SPACED_PACKET_NS = 120_000
 _FIRST_RETRY_NS = NS_PER_S
 
 
-def estimate(
-    experiment: Experiment, target_rate_per_s: float = DEFAULT_TARGET_RATE, report: bool = True
-) -> timedelta:
-    cells = experiment.measurable
-    loaded = [cell.workload for cell in cells if cell.workload.is_throughput]
-    seconds = sum((work.repeats + _RAMP_DURATIONS) * work.duration_ns / NS_PER_S for work in loaded)
-    if experiment.budget_ns is not None:
-        seconds += experiment.budget_ns / NS_PER_S
-    elif cells[0].target:
-        hosts = len({cell.target.host for cell in cells if cell.target})
-        samples = experiment.samples or experiment.effective_samples or 0
-        seconds += _SET_UP_S + len(cells) * samples / target_rate_per_s / hosts
-    else:
-        seconds += _sweep_s(experiment)
-    if report:
-        seconds += min(_LONGEST_REPORT_S, _REPORT_S + _REPORT_PER_CELL_S * len(cells))
-    return timedelta(seconds=round(seconds))
+class Forecast:
+    def __init__(self, experiment: Experiment, target_rate_per_s: float = DEFAULT_TARGET_RATE) -> None:
+        self._experiment, self._target_rate_per_s = experiment, target_rate_per_s
+        self._added = set(added_cells(experiment.measurable) if experiment.chooses_rates else ())
+        self._cells = [*experiment.measurable, *self._added]
 
+    def time(self, report: bool = True) -> timedelta:
+        experiment, cells = self._experiment, self._experiment.measurable
+        loaded = [cell.workload for cell in cells if cell.workload.is_throughput]
+        seconds = sum((work.repeats + _RAMP_DURATIONS) * work.duration_ns / NS_PER_S for work in loaded)
+        if experiment.budget_ns is None:
+            seconds += self._sweep_s(experiment.samples or experiment.effective_samples or 0)
+        else:
+            seconds += experiment.budget_ns / NS_PER_S
+        if report:
+            seconds += min(_LONGEST_REPORT_S, _REPORT_S + _REPORT_PER_CELL_S * len(cells))
+        return timedelta(seconds=round(seconds))
 
-def _sweep_s(experiment: Experiment) -> float:
-    added = added_cells(experiment.measurable) if experiment.chooses_rates else []
-    cells = [*experiment.measurable, *added]
-    exchanges = {exchange for cell in cells for exchange in (cell.exchange, cell.exchange.handshake)}
-    costs = {exchange: guess_cost(exchange) for exchange in exchanges}
-    attempts = dict.fromkeys(cells, float(experiment.samples or experiment.effective_samples or 0))
-    pooled = set()
-    for family in families(cells) if experiment.chooses_rates else ():
-        asked = [cell for cell in family if cell not in added]
-        total = attempts[asked[0]] * _attempts_per_effective(asked, costs[asked[0].exchange], experiment)
-        others = [cell for cell in family if cell in added]
-        attempts |= dict.fromkeys(asked, total * (1 - _ADDED_SHARE if others else 1) / len(asked))
-        attempts |= dict.fromkeys(others, total * _ADDED_SHARE / max(1, len(others)))
-        pooled |= set(family)
-    seconds = _SET_UP_S + _RECORDING_S * len({cell.exchange for cell in cells if cell.mode == "replay"})
-    seconds += sum(
-        _SET_UP_PER_SUITE_S + _ALONE_CONNECTIONS * c.compute_ns[0] / NS_PER_S for c in costs.values()
-    )
-    for batch in plan(cells, costs, _CORES, pooled).latency:
-        seconds += _SET_UP_PER_LANE_S * sum(
-            p.lane_count for each in batch.testbeds for p in each.lanes.values()
+    def samples_within(self, budget_ns: int) -> int:
+        """For each cell or, if it is pooled, what they are worth. The time is nearly linear in them."""
+        fixed_s, samples = self._sweep_s(0), 1000.0
+        for _ in range(3):
+            each_s = (self._sweep_s(samples) - fixed_s) / samples
+            samples = max(0.1, (budget_ns / NS_PER_S - fixed_s) / each_s if each_s else 0)
+        return int(float(f"{samples:.2g}"))
+
+    @functools.cached_property
+    def _costs(self) -> Costs:
+        exchanges = {
+            exchange for cell in self._cells for exchange in (cell.exchange, cell.exchange.handshake)
+        }
+        return {exchange: guess_cost(exchange) for exchange in exchanges}
+
+    @functools.cached_property
+    def _pooled(self) -> dict[Cell, float]:
+        """Each one's attempts for one effective sample."""
+        found: dict[Cell, float] = {}
+        for family in families(self._cells) if self._experiment.chooses_rates else ():
+            asked = [cell for cell in family if cell not in self._added]
+            others = [cell for cell in family if cell in self._added]
+            total = _attempts_per_effective(asked, self._costs[asked[0].exchange], self._experiment)
+            found |= dict.fromkeys(asked, total * (1 - _ADDED_SHARE if others else 1) / len(asked))
+            found |= dict.fromkeys(others, total * _ADDED_SHARE / max(1, len(others)))
+        return found
+
+    @functools.cached_property
+    def _batches(self) -> list[Batch]:
+        return plan(self._cells, self._costs, _CORES, self._pooled).latency
+
+    def _sweep_s(self, samples: float) -> float:
+        experiment, cells = self._experiment, self._cells
+        if hosts := {cell.target.host for cell in cells if cell.target}:
+            return _SET_UP_S + len(cells) * samples / self._target_rate_per_s / len(hosts)
+        costs, pooled = self._costs, self._pooled
+        attempts = {cell: samples * pooled.get(cell, 1) for cell in cells}
+        seconds = _SET_UP_S + _RECORDING_S * len({cell.exchange for cell in cells if cell.mode == "replay"})
+        seconds += sum(
+            _SET_UP_PER_SUITE_S + _ALONE_CONNECTIONS * c.compute_ns[0] / NS_PER_S for c in costs.values()
         )
-        for group in batch.groups:
-            seconds += _starting_s(group, batch, attempts, costs) + max(
-                _last_wait_s(cell, attempts[cell], cell in pooled, costs[cell.exchange], experiment)
-                for cell in group.cells
-                if cell not in added
-            )
-    return seconds
+        for batch in self._batches:
+            lanes = {name: each for testbed in batch.testbeds for name, each in testbed.lanes.items()}
+            seconds += _SET_UP_PER_LANE_S * sum(each.lane_count for each in lanes.values())
+            for group in batch.groups:
+                seconds += _starting_s(group, lanes, attempts, costs) + max(
+                    _last_wait_s(cell, attempts[cell], cell in pooled, costs[cell.exchange], experiment)
+                    for cell in group.cells
+                    if cell not in self._added
+                )
+        return seconds
 
 
 def _attempts_per_effective(asked: Sequence[Cell], cost: Cost, experiment: Experiment) -> float:
@@ -90,24 +115,29 @@ def _connections(cell: Cell) -> int:
     return 2 if 0 < cell.backup_after_ns < cell.link.rtt_ns else 1
 
 
-def _starting_s(group: Group, batch: Batch, attempts: Mapping[Cell, float], costs: Costs) -> float:
+def _attempt_ns(cell: Cell, group: Group, cost: Cost) -> float:
+    """A rate spaces the packets out, and then each wakes the link and an end by itself."""
+    packets = (cost.bytes_up + cost.bytes_down) / PAYLOAD_BYTES
+    is_spaced = cost.transmission_ns(cell.link) > packets * _SPACED_PACKET_NS / 2
+    return _connections(cell) * group.cpu_ns + (packets * _SPACED_PACKET_NS if is_spaced else 0)
+
+
+def _starting_s(
+    group: Group, lanes: Mapping[str, LanePlan], attempts: Mapping[Cell, float], costs: Costs
+) -> float:
     """The CPU sets the pace, or else the lanes that carry one connection at a time."""
     total = sum(attempts[cell] for cell in group.cells)
-    connections = sum(attempts[cell] * _connections(cell) for cell in group.cells)
-    seconds = max(connections * _PACED * group.cpu_ns / NS_PER_S, total / group.highest_per_s)
+    if not total:
+        return 0
+    each_ns = sum(attempts[c] * _attempt_ns(c, group, costs[c.exchange]) for c in group.cells) / total
+    starts_per_s = min(group.highest_per_s, NS_PER_S / (_PACED * each_ns))
+    seconds = total / starts_per_s / (1 - control_share(starts_per_s))
     seconds += min(_RAMP_S, total / group.first_per_s)
-    lanes = {name: each for testbed in batch.testbeds for name, each in testbed.lanes.items()}
     for cell in (each for each in group.cells if lanes[each.id].exclusive):
         lane = lanes[cell.id]
-        busy_s = _loss_free_s(cell, costs[cell.exchange]) + (cell.link.rtt_ns + lane.pause_ns) / NS_PER_S
+        busy_s = (costs[cell.exchange].loss_free_ns(cell) + cell.link.rtt_ns + lane.pause_ns) / NS_PER_S
         seconds = max(seconds, attempts[cell] * busy_s / lane.lane_count)
     return seconds
-
-
-def _loss_free_s(cell: Cell, cost: Cost) -> float:
-    windows = math.log2(1 + (cost.bytes_up + cost.bytes_down) / PAYLOAD_BYTES / cell.tcp.initcwnds[1])
-    round_trips = 1 + max(1, windows) + (cell.workload.page_bytes is not None)
-    return (round_trips * cell.link.rtt_ns + cost.transmission_ns(cell.link)) / NS_PER_S
 
 
 def _last_wait_s(cell: Cell, attempts: float, is_pooled: bool, cost: Cost, experiment: Experiment) -> float:
@@ -118,4 +148,4 @@ def _last_wait_s(cell: Cell, attempts: float, is_pooled: bool, cost: Cost, exper
         # Both connections must fail.
         failing **= 2
     tries = math.log(max(0.7 * (1 - q / 100), 1 / (attempts + 1))) / math.log(failing) if failing else 0
-    return min(cell.timeout_ns / NS_PER_S, 2 ** min(tries, 20) + _loss_free_s(cell, cost))
+    return min(cell.timeout_ns / NS_PER_S, 2 ** min(tries, 20) + cost.loss_free_ns(cell) / NS_PER_S)

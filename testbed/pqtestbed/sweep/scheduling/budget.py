@@ -14,7 +14,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 # Every cell keeps a share, and none is ever stopped. Stopping a cell when its interval looks narrow
 # would make intervals too narrow; a bounded tilt, looked at seldom, hardly does.
-_HEAVIEST = 8
+HEAVIEST = 8
 FIRST_LOOK = 100
 LOOK_AGAIN_AFTER = 1.5
 _Z = 1.96
@@ -39,7 +39,7 @@ def weights_by_width(times: Mapping[Key, Sequence[float]], percentiles: Sequence
     """How often each cell should come in a round."""
     widths = {key: _relative_width(sorted(values), percentiles) for key, values in times.items()}
     widest = max(widths.values()) or 1
-    return {key: max(1, round(_HEAVIEST * math.sqrt(width / widest))) for key, width in widths.items()}
+    return {key: max(1, round(HEAVIEST * math.sqrt(width / widest))) for key, width in widths.items()}
 
 
 def _relative_width(ordered: Sequence[float], percentiles: Sequence[float]) -> float:

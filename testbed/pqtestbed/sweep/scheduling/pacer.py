@@ -31,6 +31,11 @@ _FEWEST_LOST_WINDOWS = 15
 _SHORTEST_WAIT_NS, _LONGEST_WAIT_NS = 30 * NS_PER_S, 600 * NS_PER_S
 
 
+def control_share(starts_per_s: float) -> float:
+    least, most = _CONTROL_SHARES
+    return min(most, max(least, _CONTROLS_PER_S / starts_per_s))
+
+
 class Advice(NamedTuple):
     """What one window says. It `is_queueing` if even its typical control had to wait."""
 
@@ -60,11 +65,6 @@ class Pacer:
     def is_gentle(self) -> bool:
         """Whether the quickest of our attempts can't have waited for another."""
         return self.rate_per_s <= _GENTLE_FACTOR * self._first_per_s
-
-    @property
-    def control_share(self) -> float:
-        least, most = _CONTROL_SHARES
-        return min(most, max(least, _CONTROLS_PER_S / self.rate_per_s))
 
     def update(self, advice: Advice) -> None:
         trouble = _TROUBLE[advice.verdict]

@@ -4,11 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pqtestbed.model import NS_PER_S, Cell, Statistics
+from pqtestbed.model.experiment import fewest_to_bound
 from pqtestbed.pooling.families import LossRate, families, rate_of
 from pqtestbed.pooling.pool import UNCOUNTED, Attempts, Pool
 from pqtestbed.pooling.stages import Goal, pilot_size, plan_further
 from pqtestbed.sweep.scheduling.allocation import Allocation
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
+from pqtestbed.sweep.scheduling.budget import HEAVIEST
 from pqtestbed.sweep.scheduling.outcomes import Outcomes
 from pqtestbed.sweep.scheduling.rounds import Rounds
 
@@ -52,6 +54,7 @@ class PooledAllocation(Allocation):
                 self._families.append(_Family(cells, asked, {rate_of(cell): stored[cell] for cell in family}))
         self._direct = [ready for ready in wanted if ready.cell not in stored]
         self._has_budget, self._effective = effective is None, float(effective or _FIRST_GOAL_UNDER_BUDGET)
+        self._has_loss = not all(ready.cell.is_loss_free for ready in wanted)
         first = {ready: self._effective if self._has_budget else wanted[ready] for ready in self._direct}
         super().__init__(dict.fromkeys(wanted, 0.0) | first, statistics)
         self._pooled_at_first = [ready for family in self._families for ready in family.cells.values()]
@@ -73,7 +76,10 @@ class PooledAllocation(Allocation):
         if self._has_budget and is_nearly_reached:
             self._effective *= _GROWTH
             rounds.aim(
-                {ready: round(self._effective) - self.outcomes.started[ready] for ready in self._direct}
+                {
+                    ready: round(self._effective * self._share(ready)) - self.outcomes.started[ready]
+                    for ready in self._direct
+                }
             )
         # First plans cost nothing. Of the others, one in a step is all that the loop has time for.
         first = [family for family in due if not family.planned_ns]
@@ -104,6 +110,13 @@ class PooledAllocation(Allocation):
             short = {family.cells[rate]: round(self._effective) - started[rate] for rate in family.asked}
             rounds.aim(dict.fromkeys(family.cells.values(), 0) | short)
 
+    def _share(self, ready: ReadyCell) -> float:
+        """Of the goal. Under a budget, a loss-free cell is known long before the others."""
+        if not (self._has_budget and self._has_loss and ready.cell.is_loss_free):
+            return 1
+        enough = max(_FIRST_GOAL_UNDER_BUDGET, 2 * max(map(fewest_to_bound, self.statistics.percentiles)))
+        return max(1 / HEAVIEST, min(1, enough / self._effective))
+
     def _piloting(self, rounds: Rounds[ReadyCell]) -> list[ReadyCell]:
         cells = (ready for family in self._families for ready in family.cells.values())
         size = pilot_size(self._effective)
@@ -130,7 +143,11 @@ class PooledAllocation(Allocation):
         return started
 
     def _plan(self, family: _Family) -> dict[ReadyCell, int]:
-        goal = Goal(family.asked, self.statistics.percentiles, self._effective)
+        goal = Goal(
+            {rate: self._share(family.cells[rate]) for rate in family.asked},
+            self.statistics.percentiles,
+            self._effective,
+        )
         further = plan_further(goal, self._sampled(family), self._started(family), family.cells)
         return {ready: further.get(rate, 0) for rate, ready in family.cells.items()}
 

@@ -9,7 +9,7 @@ from pqtestbed.sweep.scheduling.allocation import Allocation
 from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start
 from pqtestbed.sweep.scheduling.controls import Calibration
 from pqtestbed.sweep.scheduling.lane_pool import TurnPool
-from pqtestbed.sweep.scheduling.pacer import NoiseLimit, Pacer
+from pqtestbed.sweep.scheduling.pacer import NoiseLimit, Pacer, control_share
 from pqtestbed.sweep.scheduling.rounds import Rounds
 from pqtestbed.sweep.scheduling.schedule import Step
 from pqtestbed.sweep.scheduling.watchdog import Watchdog
@@ -126,7 +126,7 @@ class Scheduler:
             window.fastest_per_s = max(window.fastest_per_s, self.pacer.rate_per_s)
             window.is_light &= self.pacer.is_light
             window.is_gentle &= self.pacer.is_gentle
-            self._control_credit += 1 if self._is_idle else self.pacer.control_share
+            self._control_credit += 1 if self._is_idle else control_share(self.pacer.rate_per_s)
             begin = self._start_control if self._control_credit >= 1 else self._start_cell
             if start := begin(window):
                 starts.append(start)
