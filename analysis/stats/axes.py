@@ -196,7 +196,11 @@ def shared_settings(results: Sequence[Result]) -> str:
     shown = dict.fromkeys([*shown_columns([result.cell for result in results]), *ends, "backend"])
     first = results[0].columns
     fixed = [name for name in shown if len(values_of(results, name)) == 1 and first[name] is not None]
-    return wording.settings(first, [name for name in fixed if name not in ("cell", "workload", *_UNSAID)])
+    # The client's name stands for what it does by itself.
+    usual = Cell(protocol=results[0].cell.protocol, client=results[0].cell.client).columns()
+    implied = [name for name in ("hello", "backup_after_ms") if first[name] == usual[name]]
+    unsaid = ("cell", "workload", *implied, *_UNSAID)
+    return wording.settings(first, [name for name in fixed if name not in unsaid])
 
 
 def _column(name: str) -> str | None:

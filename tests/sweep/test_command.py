@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from support import pqtestbed
@@ -58,6 +59,17 @@ def test_progress_says_at_once_what_is_being_done_and_how_long_is_left(capsys):
         progress.expect(total=100, budget_s=0, estimated_s=90)
         progress.show("part", 0, 0, "trying X25519")
     assert capsys.readouterr().err == "trying X25519, about 0:01:30 left\n"
+
+
+def test_the_time_left_follows_the_rate_while_the_total_changes(capsys, monkeypatch):
+    now_s = 0
+    monkeypatch.setattr(time, "monotonic", lambda: now_s)
+    monkeypatch.setattr("rich.console.monotonic", lambda: now_s)
+    with Progress() as progress:
+        progress.expect(total=0, budget_s=0, estimated_s=9000)
+        for now_s, planned in ((0, 900), (10, 950), (20, 1000), (30, 900)):
+            progress.show("part", 10 * now_s, planned, "measuring")
+    assert capsys.readouterr().err.endswith("300 of about 900 samples, 0:01:00 left\n")
 
 
 def test_a_folder_with_someones_files_is_left_alone(tmp_path, empty_cache):

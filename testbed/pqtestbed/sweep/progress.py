@@ -11,7 +11,7 @@ from rich.progress import Progress as Bar
 
 _REDRAW_S = 0.5
 _LINE_EVERY_S = 10
-_RATE_WINDOW_S = 20
+_RATE_WINDOW_S = 30
 
 
 class Progress:
@@ -31,6 +31,8 @@ class Progress:
             disable=not self._has_bar,
         )
         self._task = self._bar.add_task("", total=1)
+        # A task forgets its speed whenever its total changes, so this one has none.
+        self._counter = self._bar.add_task("", total=None, visible=False)
         # By part.
         self._done: dict[str, int] = {}
         self._planned: dict[str, int] = {}
@@ -69,8 +71,11 @@ class Progress:
         else:
             self._bar.update(self._task, completed=done, total=max(1, total))
             count = f"{done:,} of {'about ' if planned else ''}{total:,} samples"
-        task = self._bar.tasks[0]
-        left_s = max(0.0, task.remaining or 0) if self._budget_s else task.time_remaining
+        self._bar.update(self._counter, completed=done)
+        shown, counter = self._bar.tasks
+        left_s = (total - done) / counter.speed if counter.speed else None
+        if self._budget_s:
+            left_s = max(0.0, shown.remaining or 0)
         left = f"{timedelta(seconds=round(left_s))} left" if left_s else ""
         # Until there is a rate to go by.
         if left_s is None and (guess_s := round(self._began_s + self._estimated_s - now_s)) > 0:
