@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -138,6 +139,18 @@ def test_so_is_a_hang(part):
         assert bench.attempt().failure == "command_error (Chromium did not answer for 5 s)"
         assert bench.attempt().outcome == "ok"
         assert not any(map(is_running, first))
+
+
+@pytest.mark.exhaustive
+def test_a_sweep_counts_a_crash_and_goes_on(tmp_path):
+    sweep = Sweep(tmp_path, client="chromium", link={"rtt": "1s"}, samples=60, tolerance="100ms")
+    with sweep.start() as child:
+        next(line for line in child.stderr if line.startswith("measuring"))
+        time.sleep(1.5)
+        os.kill(named(child.pid, "chromium")[1], signal.SIGKILL)
+        said = child.stderr.read()
+    assert child.returncode == 0 and "attempt(s) failed, controls included: Chromium crashed" in said, said
+    assert (sweep.rows().detail == "Chromium crashed").any() and len(sweep.valid()) >= 60
 
 
 @pytest.mark.exhaustive

@@ -7,6 +7,7 @@ import json
 import socket
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from cryptography import x509
@@ -56,6 +57,7 @@ class ChromiumClient(LineClient):
         (folder / "plan.json").write_text(json.dumps(plan))
         self._pins: set[object] = set()
         self._timeouts_ns: dict[int, int] = {}
+        self._breakdowns: Counter[str] = Counter()
         with (
             contextlib.ExitStack() as undo,
             place.namespace.open_socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
@@ -79,6 +81,9 @@ class ChromiumClient(LineClient):
             undo.pop_all()
 
     def __exit__(self, error_type: object, *_: object) -> None:
+        # Its controls fail with it, which voids these attempts, so no summary would tell of them.
+        for detail, count in self._breakdowns.items():
+            print(f"note: {count:,} attempt(s) failed, controls included: {detail}", file=sys.stderr)
         with self._pilot:
             super().__exit__(error_type)
 
@@ -104,7 +109,11 @@ class ChromiumClient(LineClient):
 
     def read(self) -> list[Sample | Closed]:
         self._pilot.live_pid(_PILOT)
-        return [self._within_timeout(each) if isinstance(each, Sample) else each for each in super().read()]
+        reports = super().read()
+        self._breakdowns.update(
+            each.detail for each in reports if isinstance(each, Sample) and each.outcome == "command_error"
+        )
+        return [self._within_timeout(each) if isinstance(each, Sample) else each for each in reports]
 
     def cpu_seconds(self) -> float:
         browser = process.tree(self._pilot.live_pid(_PILOT))
@@ -119,6 +128,7 @@ class ChromiumClient(LineClient):
         deadline_ns = sample.started_ns + timeout_ns
         if sample.finished_ns <= deadline_ns:
             return sample
-        if sample.outcome == "ok":
-            sample = sample._replace(outcome="timeout", handshake_ns=0, total_ns=0)
-        return sample._replace(finished_ns=deadline_ns)
+        tcp_ns = sample.tcp_ns if sample.tcp_ns <= deadline_ns else 0
+        return sample._replace(
+            outcome="timeout", tcp_ns=tcp_ns, handshake_ns=0, total_ns=0, finished_ns=deadline_ns
+        )
