@@ -15,6 +15,8 @@ SUITES = {"tls": [{}, {"sig": "mldsa44 > mldsa44 > mldsa44", "scts": 2}], "quic"
 # Time beyond the loss-free median. Each lies just short of a timer: over TCP the least RTO, the SYN's and its
 # double; over QUIC the client's first probe, its second with the server's first, and their next.
 STEPS_MS = {"tls": (180, 900, 2700), "quic": (270, 850, 2000)}
+# Those that follow the RTT: a resending at once, and the probes after two and after three round trips.
+STEPS_RTTS = (0.5, 1.5, 2.5)
 MOST_POINTS = 3
 
 
@@ -53,7 +55,7 @@ def judge(protocol, rows):
         show(f"{subject}, loss-free round trips", figure, "equal", trips.nunique() == 1)
         for loss_pct, cell in alike.query("loss_pct > 0").groupby("loss_pct"):
             extra_ms = cell.ms - cell.client.map(free_ms)
-            for step_ms in sorted({rtt_ms / 2, *STEPS_MS[protocol]}):
+            for step_ms in sorted({*(trips * rtt_ms for trips in STEPS_RTTS), *STEPS_MS[protocol]}):
                 ours, theirs = (extra_ms[cell.client == name] > step_ms for name in SAMPLES)
                 points, error = difference(ours, theirs)
                 show(
