@@ -3,6 +3,7 @@
 # Its nginx and its client are built on first use. Each suite differs from the hybrid in one thing.
 name: quic
 protocol: [tls, quic]
+client: browser
 link:
   rtt: [20ms, 100ms, 200ms]
   loss: [0%, 1%, 2%, 3%, 5%]
