@@ -32,7 +32,10 @@ def check_tcp_stack(client: NetNamespace, server: NetNamespace) -> Check:
 
 def check_udp_sockets(client: NetNamespace, server: NetNamespace, connections: int) -> Check:
     counters = {end.name: _read_counters(end, "/proc/net/snmp", "Udp:") for end in (client, server)}
-    remedy = "allow larger buffers with: sudo sysctl net.core.rmem_max=8388608 net.core.wmem_max=8388608"
+    remedy = (
+        "allow larger buffers with: sudo sysctl net.core.rmem_max=8388608 net.core.wmem_max=8388608; "
+        "stock nginx takes rmem_default and wmem_default"
+    )
     return _judge(
         "UDP sockets", counters, _UDP_SHORTAGES, connections, "no socket dropped a datagram", remedy
     )
