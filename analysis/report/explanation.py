@@ -1,6 +1,5 @@
 """Why one result is slower than another, in a sentence, and what might be done about it."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.population import Population
 from pqtestbed.analysis.stats.results import Result, without_loss
 
+_MORE_STALLS = 1.2
 _ADVICE = {
     "receive window": "a larger initrwnd",
     "amplification": "a larger datagram or fewer bytes",
@@ -51,7 +51,8 @@ def _explain(slow: Result, quick: Result, q: float, opening: str) -> Explanation
         sentence += f"; the rest is {'loss' if is_lossy else 'unexplained'}." if rest else "."
         return Explanation(sentence, next((text for word, text in _ADVICE.items() if word in causes[0]), ""))
     stalled = [side.stalled_share().value for side in (slow, quick)]
-    if is_lossy and not any(map(math.isnan, stalled)):
+    # Loss explains a percentile only if that lies among the stalls, and the slower side has more of them.
+    if is_lossy and stalled[0] >= 100 - q and stalled[0] > _MORE_STALLS * stalled[1]:
         ours, theirs = (f"{share:.{0 if share >= 10 else 1}f} %" for share in stalled)
         sentence = f"{opening} is mostly loss: {ours} of the slower side's attempts stall, against {theirs}"
         sides = (found.suite, found.baseline) if found else ()

@@ -124,7 +124,19 @@ def waits_for_compute(change):
     return min(waits_s) > 0.04 + 0.02
 
 
+def probes_sooner(change):
+    """Only the ServerHello gets through, and gives the client one RTT. Other work only adds to its wait."""
+    cell, waits_s = cell_of(tls={"kex": "X25519", "padding": "5kB"}), []
+    for _ in range(2):
+        relay = Relay(0.1, lambda each: not each.is_upwards and each.number > 0)
+        connect(cell, relay=relay, timeout_s=0.6, change=change)
+        _, answer, probe, *_ = relay.sent_by("client")
+        waits_s.append(probe.at_s - answer.at_s)
+    return 0.19 < min(waits_s) < 0.28
+
+
 CHECKS = {
+    "ngtcp2-probe-sooner": probes_sooner,
     "nginx-resend-server-hello": resends_server_hello,
     "nginx-probe-with-data": probes_with_data,
     "nginx-answer-probes": answers_probes,
