@@ -88,6 +88,13 @@ def test_under_loss_the_cause_is_the_packets(tmp_path):
     assert re.search(r"mostly loss: .* since it has 1\d packets to lose against \d\.", lead.sentences()[1])
 
 
+def test_loss_is_no_cause_of_a_gap_between_two_that_stall_alike(tmp_path):
+    quick, slow = grid(rtts_ms=[30], losses_pct=[5])
+    times = np.concatenate([60 + np.tile(NOISE, 6), 1060 + NOISE])
+    effect, *rest = lead_of(store(tmp_path, {quick: times, slow: times + 30})).sentences()
+    assert "at the median" in effect and not any("mostly loss" in sentence for sentence in rest)
+
+
 def test_chance_is_no_effect(tmp_path):
     lead = lead_of(store(tmp_path, sweep(grid("abcd", [30], np.arange(8, 8.25, 0.01).round(2)), 200)))
     assert lead.sentences()[0].startswith("No difference is shown to be large enough to matter")
