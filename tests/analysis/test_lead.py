@@ -89,7 +89,7 @@ def test_under_loss_the_cause_is_the_packets(tmp_path):
 
 
 def test_loss_is_no_cause_of_a_gap_between_two_that_stall_alike(tmp_path):
-    quick, slow = grid(rtts_ms=[30], losses_pct=[5])
+    quick, slow, *_ = grid(rtts_ms=[30], losses_pct=[5])
     times = np.concatenate([60 + np.tile(NOISE, 6), 1060 + NOISE])
     effect, *rest = lead_of(store(tmp_path, {quick: times, slow: times + 30})).sentences()
     assert "at the median" in effect and not any("mostly loss" in sentence for sentence in rest)
