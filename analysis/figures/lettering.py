@@ -9,15 +9,22 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
-_DPI = 200
-_RENDERER = RendererAgg(1, 1, _DPI)
+# Hinting makes small letters up to 6 % wider at matplotlib's usual resolution than at a finer one.
+_RENDERERS = [RendererAgg(1, 1, dpi) for dpi in (100, 200)]
 # Each file format spaces letters a little differently.
 _SLACK = 1.04
 
 
 def inches_of(text: str, font: FontProperties) -> float:
-    widths = (_RENDERER.get_text_width_height_descent(line, font, False)[0] for line in text.splitlines())
-    return _SLACK * max(widths, default=0) / _DPI
+    coarse, fine = (
+        max(
+            (each.get_text_width_height_descent(line, font, False)[0] for line in text.splitlines()),
+            default=0,
+        )
+        / each.dpi
+        for each in _RENDERERS
+    )
+    return float(max(coarse, _SLACK * fine))
 
 
 def wrapped(text: str, font: FontProperties, inches: float, most_lines: int = 6) -> str:

@@ -102,7 +102,9 @@ def test_weights_that_are_no_population_are_refused(links, message):
 
 
 def test_names_and_weights_change_no_cell():
-    named, plain = ({"link": {"rtt": "1ms"} | more} for more in ({"name": "a", "weight": "100%"}, {}))
+    named, plain = (
+        {"client": "browser", "link": {"rtt": "1ms"} | more} for more in ({"name": "a", "weight": "100%"}, {})
+    )
     assert load_experiment(named).cells[0].id == load_experiment(plain).cells[0].id
 
 

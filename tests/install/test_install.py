@@ -83,7 +83,10 @@ def test_it_asks_only_for_lower_bounds_and_the_lock_has_them_all(wheel):
 
 def test_every_package_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needed = [*project["dependencies"], *project["optional-dependencies"]["dask"]]
+    needed = [
+        *project["dependencies"],
+        *(each for name in ("dask", "chromium") for each in project["optional-dependencies"][name]),
+    ]
     declared = {canonicalize_name(Requirement(each).name) for each in needed}
     imported = {
         module

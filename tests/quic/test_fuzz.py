@@ -13,6 +13,7 @@ from pqtestbed.toolchain.openssl import find_stack
 SANITIZERS = ["-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 OURS = [f"quic/{name}.c" for name in ("crypto", "flights", "http3", "protection", "session")]
 OURS += [f"tls/{name}.c" for name in ("client_hello", "handshake", "merkle", "server_hello", "suite")]
+OURS += ["tls/chain_keys.c", "tls/ocsp.c"]
 OURS += [f"core/{name}.c" for name in ("fields", "loop", "sample")]
 
 KEY_SHARE = bytes.fromhex("0033 0024 001d 0020") + bytes([9]) + bytes(31)

@@ -41,13 +41,15 @@ def slowed(measure, device):
     return measure(link={"rtt": "10ms"}, mode="replay", tls=SUITE, client=paces, server=paces, samples=120)
 
 
+def pace_of(end):
+    return {"slowdown": end["slowdown"], "device": end["device"] and end["device"]["name"]}
+
+
 def cell_with(slowed, **paces):
     wanted = {side: paces.get(side, {"slowdown": 1, "device": None}) for side in SIDES}
     cells = slowed.manifest["cells"].items()
     (cell,) = (
-        cell
-        for cell, entry in cells
-        if all(wanted[side].items() <= entry["spec"][side].items() for side in SIDES)
+        cell for cell, entry in cells if all(wanted[side] == pace_of(entry["spec"][side]) for side in SIDES)
     )
     return cell
 
@@ -66,7 +68,7 @@ def test_a_slowdown_of_20_adds_19_times_that_sides_compute(slowed, side):
 
 @pytest.mark.parametrize("side", SIDES)
 def test_a_device_file_sets_that_sides_factor(slowed, device, side):
-    cell = cell_with(slowed, **{side: {"slowdown": 1, "device": device}})
+    cell = cell_with(slowed, **{side: {"slowdown": 1, "device": "board.json"}})
     factors = dict(slowed.manifest["cells"][cell]["slowdown"])
     factor = factors.pop(side)
     assert 4 < factor < 25  # about 10, from two timings on a machine that may be busy
@@ -78,7 +80,7 @@ def test_a_device_file_without_the_algorithm_is_bad_input(write_experiment, devi
     path = write_experiment(mode="replay", tls={"kex": "X25519"}, client={"device": device})
     done = pqtestbed("run", path, cwd=path.parent)
     assert done.returncode == 2
-    assert f"{device}: has no times for X25519" in done.stderr
+    assert "board.json: has no times for X25519" in done.stderr
 
 
 @pytest.mark.exhaustive
