@@ -112,4 +112,4 @@ def test_two_runs_agree_unless_even_one_cell_has_moved(tmp_path, slower_ms, open
 @pytest.mark.exhaustive
 def test_report_says_when_it_cannot_tell(tmp_path):
     runs = [store(tmp_path / name, {cell(): [ms] * 3}) for name, ms in (("old", 60), ("new", 90))]
-    assert "can't be told" in pqtestbed("report", *runs).stderr
+    assert "can't confirm each other" in pqtestbed("report", *runs).stderr

@@ -98,7 +98,7 @@ def test_the_group_of_two_commands_is_read_from_the_wire(tmp_path):
     client = {"command": f"{CURL} --curves X25519:P-256"}
     sweep = sweep_of(tmp_path, tls={"kex": ["P-256", "X25519"]}, server=server, client=client)
     sweep.run(status=1)
-    assert "With P-256, client.command offers" in findings.retries(StoredRun(sweep.out).results)[0]
+    assert "With P-256, client.command offers" in findings.remarks(StoredRun(sweep.out).results)[0]
     assert sweep.valid().hello_retry.all()
     assert "another group was negotiated" in load(sweep.out).summary().reason[1]
 
