@@ -5,8 +5,9 @@ from support import ROOT
 from support.quic import Relay, cell_of, connect, connect_each
 
 RTT_S = 0.2
-# A timeout takes three, and the window that a loss leaves can cost four more.
-MOST_ADDED_ROUND_TRIPS = 8
+# The worst is the end of a ServerHello, at eight. A browser's first probe comes before the server's timeout,
+# so the bytes that it allows go to new data. The second brings the repeat, and the window costs two more.
+MOST_ADDED_ROUND_TRIPS = 8.5
 TWIN = {"like": str(ROOT / "experiments/typical-chain.pem"), "sig": "mldsa44", "hello": "browser"}
 
 

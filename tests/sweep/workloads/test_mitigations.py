@@ -130,7 +130,8 @@ def test_headroom_is_where_the_step_is(measure, suite, keys):
     sections = {"link": {"rtt": f"{RTT_MS}ms"} | keys.get("link", {}), "tls": tls | keys.get("tls", {})}
     sections["tls"]["padding"] = paddings
     run = measure(**keys | sections, samples=8)
-    plain, *others = (run.fastest("handshake_ms", padding_bytes=size) for size in paddings)
+    # Not the fastest: now and then a long flight is cut into fewer packets, and stays under the step.
+    plain, *others = (run.samples(padding_bytes=size)["handshake_ms"].median() for size in paddings)
     assert (found["format"], [round((time - plain) / RTT_MS) for time in others]) == (1, [0, 1])
 
 
