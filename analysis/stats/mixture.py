@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from pqtestbed.analysis.stats.intervals import POINTS, Distribution, Estimate, Sampled, Times
@@ -87,26 +88,33 @@ class Mixture(Distribution):
                 own += part.unfinished.shares.sum() * (self.times > part.unfinished.ages_ms.min())
         lows = self._reaching(q, np.minimum(1, hopeful), worths, quick=1)
         # The sample that has not been seen may be quicker than all others.
-        at_once = self._drawn(np.zeros((len(worths), POINTS)), worths, quick=1) >= q / 100
+        at_once = self._weights @ _drawn(np.zeros((len(worths), POINTS)), worths, quick=1) >= q / 100
         return np.sort(np.where(at_once, 0, lows)), np.sort(self._reaching(q, shares, worths, quick=0))
 
     def _reaching(self, q: float, shares: Times, worths: Times, quick: int) -> Times:
         """For each draw, by bisection, the first time that q % kept to."""
         first, last = np.zeros(POINTS, int), np.full(POINTS, len(self.times) - 1)
+        seen, drawn = np.full((2, len(worths), POINTS), np.nan)
         for _ in range(math.ceil(math.log2(len(self.times)))):
             middle = (first + last) // 2
-            reached = self._drawn(shares[:, middle], worths, quick) >= q / 100 - _ROUNDING
+            # A draw is costly, and most links have no sample between one step's time and the next.
+            is_new, seen = shares[:, middle] != seen, shares[:, middle]
+            drawn = np.where(is_new, _drawn(seen, worths, quick, is_new), drawn)
+            reached = self._weights @ drawn >= q / 100 - _ROUNDING
             first, last = (
                 np.where(reached, first, np.minimum(middle + 1, last)),
                 np.where(reached, middle, last),
             )
         return np.asarray(self.times[last])
 
-    def _drawn(self, shares: Times, worths: Times, quick: int) -> Times:
-        below, above = shares * worths[:, None] + quick, (1 - shares) * worths[:, None] + 1 - quick
-        is_open = (below > _ROUNDING) & (above > _ROUNDING)
-        drawn = betaincinv(np.where(is_open, below, 1), np.where(is_open, above, 1), _levels(len(worths)))
-        return np.asarray(self._weights @ np.where(is_open, drawn, below > _ROUNDING))
+
+def _drawn(shares: Times, worths: Times, quick: int, wanted: NDArray[np.bool_] | bool = True) -> Times:
+    """Each part's share in each draw. Only those that are `wanted` are right."""
+    below, above = shares * worths[:, None] + quick, (1 - shares) * worths[:, None] + 1 - quick
+    is_open = (below > _ROUNDING) & (above > _ROUNDING) & wanted
+    drawn = np.asarray(below > _ROUNDING, float)
+    drawn[is_open] = betaincinv(below[is_open], above[is_open], _levels(len(worths))[is_open])
+    return drawn
 
 
 @functools.cache
