@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,6 +17,7 @@ from pqtestbed.certificates.files import FETCH_COMMAND, read_certificates, read_
 from pqtestbed.certificates.inspection import has_issued, key_algorithm, name, signer_algorithm
 from pqtestbed.errors import InputError
 from pqtestbed.model import SERVER_NAME, limits
+from pqtestbed.model.user_files import short_digest
 
 __all__ = ["SentChain", "read_certificates", "read_imitated", "read_key", "read_served", "to_pem"]
 
@@ -47,7 +47,7 @@ class SentChain:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(b"".join(map(_encoded, self.sent))).hexdigest()[:12]
+        return short_digest(b"".join(map(_encoded, self.sent)))
 
     @property
     def server_name(self) -> str:

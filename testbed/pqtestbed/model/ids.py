@@ -1,16 +1,16 @@
 """Ids that follow from what is measured, and from nothing else."""
 
-import hashlib
 import json
 from dataclasses import MISSING, fields, is_dataclass
 
 from pqtestbed.model.keys import keys_of
+from pqtestbed.model.user_files import short_digest
 
 
 def content_id(*values: object) -> str:
     """Labels and defaults are left out, so a new key changes no stored id."""
     text = json.dumps([_content(value) for value in values], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return short_digest(text.encode())
 
 
 def _content(value: object) -> object:
