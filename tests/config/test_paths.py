@@ -123,7 +123,7 @@ def test_a_trace_counts_by_its_content_however_it_was_saved(traced, key, content
         ("trace_up", "1700000000000\n", "t:1: 1700000000000 is beyond 24 hours"),
         ("trace_up", "1\n" + "9" * 400, "t:2: 999"),
         ("trace_up", "50000\n", "t:1: its mean rate is below 1kbit"),
-        ("trace_up", gzip.compress(TRACE.encode()), "is not a time"),
+        ("trace_up", gzip.compress(TRACE.encode(), mtime=0), "is not a time"),
         ("trace_up", RTTS, "t:1: time_ms,rtt_ms is not a time"),
         ("rtt_trace", TRACE, "t:1: an RTT trace is a CSV file whose header names"),
         ("rtt_trace", "time_ms,rtt_ms\n", "t:1: there is no row"),
