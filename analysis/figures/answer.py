@@ -67,14 +67,14 @@ def differences(answer: Answer, frame: Frame) -> Figure:
 
 def slowed(change: Finding, baseline: str, frame: Frame) -> Figure:
     assert change.pair.slowed
-    kinds = change.pair.slowed.by_trait()
+    kinds = change.pair.slowed.by_trait
     names = [
         (trait, f"{trait}: {wording.printable(value)} ({wording.percent(pct)} %)")
         for trait, value, pct in zip(kinds.trait, kinds.value, kinds.users_pct, strict=True)
     ]
     note = f"Against {baseline}. In brackets, their share of all users. A line marks the figure for all"
     columns = {
-        "slowed by a round trip or more (%)": (kinds.slowed_pct, change.pair.slowed.share().value),
+        "slowed by a round trip or more (%)": (kinds.slowed_pct, change.pair.slowed.share.value),
         "mean cost (ms)": (kinds.mean_cost_ms, change.pair.mean_difference.value),
     }
     canvas = _named_rows(frame, Heading(f"Whom {change.subject} slows", note), [], list(columns), names)
@@ -173,7 +173,7 @@ def _failures(row: _Row) -> Estimate:
 
 
 def _is_known(found: Estimate) -> bool:
-    return not (math.isnan(found.value) or found.low == -math.inf == -found.high)
+    return not (math.isnan(found.value) or found.could_be_anything)
 
 
 def _look(row: _Row, found: Estimate) -> str:

@@ -115,7 +115,7 @@ def of_answer(found: Answer | None, results: Sequence[Result], choices: Choices)
     frame = replace(choices.frame, width_inches=choices.frame.width_inches or _ANSWER_INCHES)
     if found and found.rows:
         shown = _numbered("answer", "answer", [partial(answer.differences, found, frame)], frame)
-        if (change := found.change) and change.pair.slowed and len(change.pair.slowed.by_trait()):
+        if (change := found.change) and change.pair.slowed and len(change.pair.slowed.by_trait):
             draw = partial(answer.slowed, change, found.options.name(found.today), choices.frame)
             shown += _numbered("slowed", "slowed", [draw], choices.frame)
         return shown

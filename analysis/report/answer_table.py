@@ -160,7 +160,7 @@ def _figures(answer: Answer, found: Finding | ModelledCost) -> dict[str, Entry]:
     for q in answer.percentiles:
         difference = pair.difference(q)
         row[wording.percentile_heading(q)] = _change(difference.ms, pair.on_step(q))
-        if q == answer.q and math.isfinite(difference.ms.high - difference.ms.low):
+        if q == answer.q and difference.ms.is_bounded:
             pct = difference.pct.value
             row[_share_heading(q)] = table.number(wording.percent(pct, signed=True), pct)
     if pair.slowed:
@@ -180,7 +180,7 @@ def _change(found: Estimate, on_step: bool = False) -> Entry:
     entry = table.change(found, on_step)
     if math.isinf(found.value) and found.low == found.high:
         return Entry(wording.OVER_TIMEOUT if found.value > 0 else "within the timeout", exact=entry.exact)
-    return _UNTOLD._replace(exact=entry.exact) if found.low == -math.inf == -found.high else entry
+    return _UNTOLD._replace(exact=entry.exact) if found.could_be_anything else entry
 
 
 def _share_heading(q: float) -> str:

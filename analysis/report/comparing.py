@@ -165,14 +165,14 @@ class Compared:
             else:
                 line += f"{wording.change(found.ms, 'ms')}, {wording.change(found.pct, '%')}"
             lines.append(f"{line}, {wording.ON_STEP}" if pair.on_step(q) else line)
-        if pair.slowed and not math.isnan((slowed := pair.slowed.share()).value):
+        if pair.slowed and not math.isnan((slowed := pair.slowed.share).value):
             lines.append(
                 f"  mean    {wording.change(pair.mean_difference, 'ms')}; a failure counts as the timeout"
             )
             lines.append(
                 f"  slowed by a round trip or more: {wording.number(slowed.value)} % of users "
                 f"({wording.interval(slowed)}); sped up as much: "
-                f"{wording.number(pair.slowed.share(quicker=True).value)} %"
+                f"{wording.number(pair.slowed.quicker_share.value)} %"
             )
         attempts = " and ".join(f"{side.attempts:,} ({side.failed:,} failed)" for side in (theirs, ours))
         lines.append(f"  95 % intervals, from {attempts} attempts")

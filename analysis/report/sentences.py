@@ -131,10 +131,10 @@ def _cost(answer: Answer, change: Finding) -> str:
         late, other = (who, base) if found.ms.value > 0 else (f"{_opening(answer)}{base}", change.subject)
         return f"{late} is {wording.OVER_TIMEOUT} {at}, and {other} is not."
     if not (found.shown or found.caveat):
-        bounds = f" ({wording.interval(found.ms, 'ms', signed=True)})" if _is_bounded(found.ms) else ""
+        bounds = f" ({wording.interval(found.ms, 'ms', signed=True)})" if found.ms.is_bounded else ""
         sentence = f"{who} is not shown to differ from {base} {at}{bounds}."
     else:
-        share = f" ({percent(abs(found.pct.value))} %)" if _is_bounded(found.ms) else ""
+        share = f" ({percent(abs(found.pct.value))} %)" if found.ms.is_bounded else ""
         way = "longer" if found.ms.value > 0 else "less"
         sentence = f"{who} takes {_amount(found.ms)}{share} {way} than {base} {at}"
         sentence += ", which is too little to matter." if found.is_small else "."
@@ -144,9 +144,9 @@ def _cost(answer: Answer, change: Finding) -> str:
 
 
 def _users(answer: Answer, pair: Pair) -> Iterator[str]:
-    if not pair.slowed or math.isnan((slowed := pair.slowed.share()).value):
+    if not pair.slowed or math.isnan((slowed := pair.slowed.share).value):
         return
-    mean, quicker = pair.mean_difference, pair.slowed.share(quicker=True)
+    mean, quicker = pair.mean_difference, pair.slowed.quicker_share
     average = f"On average it {_signed(mean)}"
     if max(-mean.low, mean.high) <= SMALL_MS:
         average = "On average it differs too little to matter"
@@ -235,10 +235,6 @@ def _duration(found: Estimate) -> str:
     if math.isinf(found.value):
         return "longer than the timeout"
     return f"at least {number(found.low)} ms" if math.isinf(found.high) else f"{number(found.value)} ms"
-
-
-def _is_bounded(found: Estimate) -> bool:
-    return math.isfinite(found.high - found.low)
 
 
 def _is_unbounded(answer: Answer, q: float) -> bool:

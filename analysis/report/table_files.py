@@ -45,11 +45,7 @@ def of_answer(screen: FirstScreen) -> Iterator[Listed]:
     yield Listed("answer", "The answer", screen.table)
     if screen.answer.rows:
         yield Listed("ranking", "Every cost and remedy", answer_table.ranking(screen.answer))
-    if (
-        (change := screen.answer.change)
-        and change.pair.slowed
-        and len(kinds := change.pair.slowed.by_trait())
-    ):
+    if (change := screen.answer.change) and change.pair.slowed and len(kinds := change.pair.slowed.by_trait):
         yield Listed("slowed", f"Whom {change.subject} slows", users.slowed(kinds), kinds)
 
 

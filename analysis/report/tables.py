@@ -79,7 +79,7 @@ def differences(comparison: Comparison, percentiles: Sequence[float]) -> Table:
     for row, pair in zip(figures, comparison.pairs, strict=True):
         if pair.slowed:
             row["mean (ms)"] = table.change(pair.mean_difference)
-            row["slowed (%)"] = table.time(pair.slowed.share())
+            row["slowed (%)"] = table.time(pair.slowed.share)
     notes = [f"Differences from {comparison.name}, with 95 % intervals."]
     if any(_NOT_SHOWN in each.text for row in figures for each in row.values()):
         notes.append(f"{_NOT_SHOWN} no difference shown.")

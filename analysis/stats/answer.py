@@ -215,7 +215,8 @@ class Answer:
         if not self.change or "size_bytes" not in self.options.place_axes:
             return []
         pairs = self._against_baseline(self.options.along(self.subject, "size_bytes"))
-        known = sorted((p for p in pairs if _is_bounded(p, self.q)), key=lambda pair: pair.rise_ms(self.q))
+        bounded = (pair for pair in pairs if pair.difference(self.q).ms.is_bounded)
+        known = sorted(bounded, key=lambda pair: pair.rise_ms(self.q))
         ends = (known[0], known[-1]) if len(known) > 1 else ()
         return [
             replace(
@@ -261,9 +262,9 @@ class Answer:
     def most_slowed(self) -> list[tuple[str, str, float]]:
         """The two kinds of user whom the change slows most often: a trait, its value, and their per cent."""
         slowed = self.change.pair.slowed if self.change else None
-        if not slowed or not (share := slowed.share()).low > slowed.share(quicker=True).value:
+        if not slowed or not (share := slowed.share).low > slowed.quicker_share.value:
             return []
-        kinds = slowed.by_trait()
+        kinds = slowed.by_trait
         kinds = kinds[(kinds.n >= _FEWEST_USERS) & (kinds.slowed_pct > share.high)]
         most = (
             kinds.sort_values("slowed_pct", ascending=False, kind="stable").drop_duplicates("trait").head(2)
@@ -380,11 +381,6 @@ def fails_more(pair: Pair) -> bool:
     ours, theirs = pair.sides
     share = ours.attempts / max(1, ours.attempts + theirs.attempts)
     return bool(ours.failed and bdtrc(ours.failed - 1, ours.failed + theirs.failed, share) < TAIL)
-
-
-def _is_bounded(pair: Pair, q: float) -> bool:
-    found = pair.difference(q).ms
-    return math.isfinite(found.high - found.low)
 
 
 def _gap_ms(pair: Pair, q: float) -> float:

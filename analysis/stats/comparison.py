@@ -99,7 +99,7 @@ class Pair:
     def population_figures(self) -> dict[str, float]:
         if not self.slowed:
             return {}
-        figures = *self.mean_difference, *self.slowed.share(), self.slowed.share(quicker=True).value
+        figures = *self.mean_difference, *self.slowed.share, self.slowed.quicker_share.value
         return dict(zip(_POPULATION_FIGURES, figures, strict=True))
 
     @property

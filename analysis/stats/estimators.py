@@ -1,4 +1,4 @@
-"""UserTurns gathered attempts into distributions: each cell's own, or its family's."""
+"""Turns gathered attempts into distributions: each cell's own, or its family's."""
 
 from collections.abc import Sequence
 from dataclasses import replace

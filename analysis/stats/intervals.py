@@ -34,6 +34,14 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @property
+    def is_bounded(self) -> bool:
+        return math.isfinite(self.high - self.low)
+
+    @property
+    def could_be_anything(self) -> bool:
+        return self.low == -math.inf and self.high == math.inf
+
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 

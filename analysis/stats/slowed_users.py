@@ -35,20 +35,17 @@ class SlowedUsers:
         is_known = option.valid and baseline.valid and kinds[0] == kinds[1]
         self._strata = list(zip(*sides, strict=True)) if is_known else []
 
-    def share(self, *, quicker: bool = False) -> Estimate:
-        """In per cent. Losses also make some users that much `quicker`, which shows how much is luck."""
-        if not self._frames or not all(map(len, self._frames)):
-            return UNKNOWN
-        parts = []
-        for number, frame in enumerate(self._frames):
-            hits = 100.0 * frame["quicker" if quicker else "slowed"].to_numpy()
-            order = hits.argsort(kind="stable")
-            parts.append(Direct(hits[order]))
-            if self._option.cell.users and (users := self._strata[number][0].sampled().users):
-                parts[-1].users = UserTurns(users.key, frame.index.to_numpy()[order])
-        weights = [ours.cell.weight_pct / 100 for ours, _ in self._strata]
-        return Estimate(*np.clip(Mixture(parts, weights).mean(math.inf, 100).estimate(), 0, 100).tolist())
+    @cached_property
+    def share(self) -> Estimate:
+        """In per cent."""
+        return self._share_of("slowed")
 
+    @cached_property
+    def quicker_share(self) -> Estimate:
+        """Losses also make some users that much quicker, which shows how much is luck."""
+        return self._share_of("quicker")
+
+    @cached_property
     def by_trait(self) -> pd.DataFrame:
         """A row for each `value` of each `trait` in which users differ: group, RTT, protocol, visit and page.
 
@@ -76,6 +73,19 @@ class SlowedUsers:
     @cached_property
     def _frames(self) -> list[pd.DataFrame]:
         return [self._paired(*sides) for sides in self._strata]
+
+    def _share_of(self, column: str) -> Estimate:
+        if not self._frames or not all(map(len, self._frames)):
+            return UNKNOWN
+        parts = []
+        for number, frame in enumerate(self._frames):
+            hits = 100.0 * frame[column].to_numpy()
+            order = hits.argsort(kind="stable")
+            parts.append(Direct(hits[order]))
+            if self._option.cell.users and (users := self._strata[number][0].sampled().users):
+                parts[-1].users = UserTurns(users.key, frame.index.to_numpy()[order])
+        weights = [ours.cell.weight_pct / 100 for ours, _ in self._strata]
+        return Estimate(*np.clip(Mixture(parts, weights).mean(math.inf, 100).estimate(), 0, 100).tolist())
 
     def _paired(self, ours: Result, theirs: Result) -> pd.DataFrame:
         one, other, users = (
