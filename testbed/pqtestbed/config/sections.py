@@ -45,7 +45,7 @@ def _lacks(key: str, point: Point) -> bool:
 
 
 # The trace that takes each key's place.
-_TRACES = {"rtt": "rtt_trace", "rate_up": "trace_up", "rate_down": "trace_down"}
+TRACES = {"rtt": "rtt_trace", "rate_up": "trace_up", "rate_down": "trace_down"}
 _OF_AN_END: dict[str, _Need] = {
     "package": ("without a command", lambda point: "command" in point),
     **dict.fromkeys(
@@ -62,7 +62,7 @@ _NEEDS: dict[str, dict[str, _Need]] = {
         **{key: (f"without a rate; set rate, or remove {key}", _has_rate) for key in ("queue", "aqm")},
         **{
             key: (f"beside {trace}; remove one of the two", partial(_lacks, trace))
-            for key, trace in _TRACES.items()
+            for key, trace in TRACES.items()
         },
         "path_mtu": (
             "above mtu; it is the MTU of a narrower hop",
@@ -150,7 +150,7 @@ def _link(point: Point, entry: Written) -> Point:
         raise entry.error("icmp", "has no effect without a narrower hop; set path_mtu, or remove icmp")
     own = _by_direction(point)
     whole = _PROFILE_POINTS.get(point.get("profile", ""), {}) | own
-    for key, trace in _TRACES.items():
+    for key, trace in TRACES.items():
         # Of a key and its trace, the one that was written overrides what `profile` or `rate` gives.
         if point.get(trace) and key not in point:
             whole.pop(key, None)

@@ -12,7 +12,7 @@ import numpy as np
 
 from pqtestbed.config.axes import Found, read_keys, read_list, read_section, read_value, say_once
 from pqtestbed.config.nodes import Node
-from pqtestbed.config.sections import make_values
+from pqtestbed.config.sections import TRACES, make_values
 from pqtestbed.errors import InputError
 from pqtestbed.model import Link, Workload, limits
 from pqtestbed.model.experiment import AXES, SECTIONS
@@ -35,7 +35,6 @@ _KEYS_BESIDE = {"quic": "protocol", "resume": "resume", SIZE_FIELD: "size"}
 # So that a queue or a burst is not refused for want of what the file gives.
 _STAND_INS = {"rate_up_bps": ("rate_up", "1Mbit"), "rate_down_bps": ("rate_down", "1Mbit")}
 _STAND_INS |= {"loss_up_pct": ("loss_up", "1%"), "loss_down_pct": ("loss_down", "1%")}
-_TRACED = {"rtt_trace": "rtt_ns", "trace_up": "rate_up_bps", "trace_down": "rate_down_bps"}
 
 
 def read_populations(node: Node, context: Context) -> list[Typical]:
@@ -181,7 +180,8 @@ def _kind(node: Node, rows: Table, context: Context) -> LinkKind:
         node.place, None, tuple(value for _, value in found.values()), tuple(k for k, _ in found.values())
     )
     (link,) = make_values("link", read_section("link", _LINK, plain, context, 1)[0])
-    for trace, field in _TRACED.items():
+    for name, trace in TRACES.items():
+        field = field_names(Link)[name]
         if getattr(link, field_names(Link)[trace]) and (field in rows or field in spread):
             raise node.error(f"{trace}: would take the place of what differs by user; remove one of the two")
     return LinkKind(link, 1, spread)

@@ -327,7 +327,7 @@ class Cell:
         row: dict[str, ColumnValue] = {"cell": self.id, **_EMPTY_ROW, **_own_columns(self)}
         for name in _SECTION_FIELDS:
             row |= _section_columns(getattr(self, name))
-        row["loss_pct"] = round((self.link.loss_up_pct + self.link.loss_down_pct) / 2, 9)
+        row["loss_pct"] = self.link.mean_loss_pct
         row["first_share"] = self.suite.first_share or self.suite.kex
         row["hello"], row["backup_after_ms"] = self.hello, self.backup_after_ns / NS_PER_MS or None
         row["congestion_client"], row["congestion_server"] = self.tcp.congestions

@@ -301,6 +301,11 @@ class Link:
                 object.__setattr__(self, field_name, trace.mean_bps)
 
     @property
+    def mean_loss_pct(self) -> float:
+        """Of the two directions."""
+        return round((self.loss_up_pct + self.loss_down_pct) / 2, 9)
+
+    @property
     def udp_ip_bytes(self) -> int:
         return UDP_IP_BYTES + (IPV6_BYTES - IP_BYTES if self.ip == 6 else 0)
 

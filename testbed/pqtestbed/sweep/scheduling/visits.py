@@ -35,7 +35,7 @@ class Visit(NamedTuple):
                 values[name] = key.column_value(getattr(link, path[1]))
         usual = {
             "rtt_ms": COLUMNS["rtt_ms"].key.column_value(link.rtt_ns),
-            "loss_pct": round((link.loss_up_pct + link.loss_down_pct) / 2, 9),
+            "loss_pct": link.mean_loss_pct,
         }
         values |= usual | ({SIZE_FIELD: self.page_bytes} if SIZE_FIELD in cell.drawn else {})
         values |= {} if self.group is None else {GROUP_COLUMN: self.group}
