@@ -10,23 +10,17 @@ import sys
 import time
 
 from support import ROOT
-from support.benchmarks import FOLDER, finish, show
+from support.benchmarks import FOLDER, SHOP_CHAIN, SHOP_LINKS, finish, show
 
 from pqtestbed import load
 from pqtestbed.config import to_yaml
 
 RELEASE = "594cb31"
-TWIN = {"like": str(ROOT / "experiments/typical-chain.pem"), "hello": "browser"}
+TWIN = SHOP_CHAIN | {"hello": "browser"}
 POST_QUANTUM = TWIN | {"sig": "mldsa44"}
 SHOP = {
     "protocol": ["tls", "quic"],
-    "link": [
-        {"profile": "lte", "loss": "0.5%", "weight": "45%"},
-        {"rtt": "30ms", "jitter": "5ms", "rate": "30Mbit", "loss": "3%", "burst": "10ms", "weight": "20%"},
-        {"profile": "leo", "weight": "5%"},
-        {"rtt": "370ms", "rate": "6Mbit", "loss": "0.5%", "weight": "10%"},
-        {"rtt": "20ms", "rate": "100Mbit", "loss": "0.1%", "weight": "20%"},
-    ],
+    "link": SHOP_LINKS,
     "tcp": [{"initcwnd_server": [10, 30]}, {"congestion": "reno"}],
     "quic": {"initcwnd": [10, 30]},
     "tls": [

@@ -11,8 +11,8 @@ import time
 
 import numpy as np
 import pandas as pd
-from support import PQTESTBED, ROOT, users
-from support.benchmarks import FOLDER, finish, show
+from support import PQTESTBED, users
+from support.benchmarks import FOLDER, SHOP_CHAIN, SHOP_LINKS, finish, show
 
 from pqtestbed.analysis.stats.comparison import compare
 from pqtestbed.analysis.stats.labels import labelled
@@ -20,30 +20,16 @@ from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.config import load_experiment, to_yaml
 
 RUNS = 300
-TWIN = {"like": str(ROOT / "experiments/typical-chain.pem")}
-POST_QUANTUM = TWIN | {"sig": "mldsa44"}
+POST_QUANTUM = SHOP_CHAIN | {"sig": "mldsa44"}
 SHOP = {
     "users": {
-        "link": [
-            {"profile": "lte", "loss": "0.5%", "weight": "45%"},
-            {
-                "rtt": "30ms",
-                "jitter": "5ms",
-                "rate": "30Mbit",
-                "loss": "3%",
-                "burst": "10ms",
-                "weight": "20%",
-            },
-            {"profile": "leo", "weight": "5%"},
-            {"rtt": "370ms", "rate": "6Mbit", "loss": "0.5%", "weight": "10%"},
-            {"rtt": "20ms", "rate": "100Mbit", "loss": "0.1%", "weight": "20%"},
-        ],
+        "link": SHOP_LINKS,
         "protocol": {"tls": "70%", "quic": "30%"},
         "resume": "40%",
         "size": {"p5": "1kB", "p50": "8kB", "p95": "300kB"},
     },
     "tls": [
-        TWIN | {"name": "today"},
+        SHOP_CHAIN | {"name": "today"},
         POST_QUANTUM | {"name": "ML-DSA"},
         POST_QUANTUM | {"name": "brotli", "compression": "brotli"},
         POST_QUANTUM | {"name": "no intermediates", "intermediates": "suppressed"},

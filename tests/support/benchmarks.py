@@ -21,6 +21,14 @@ PAPER_LOSSES = [
     {"from": "4%", "to": "20%", "step": "1%"},
 ]
 PAPERS_KEX = ["P-256", "p256_sikep434", "p256_kyber512_90s", "p256_efrodo640aes"]
+SHOP_CHAIN = {"like": str(ROOT / "experiments/typical-chain.pem")}
+SHOP_LINKS = [
+    {"profile": "lte", "loss": "0.5%", "weight": "45%"},
+    {"rtt": "30ms", "jitter": "5ms", "rate": "30Mbit", "loss": "3%", "burst": "10ms", "weight": "20%"},
+    {"profile": "leo", "weight": "5%"},
+    {"rtt": "370ms", "rate": "6Mbit", "loss": "0.5%", "weight": "10%"},
+    {"rtt": "20ms", "rate": "100Mbit", "loss": "0.1%", "weight": "20%"},
+]
 _misses = []
 
 
