@@ -56,6 +56,12 @@ class Sample(NamedTuple):
     client_port: int | None = None
     # Of the second connection, if it made one.
     backup_port: int = 0
+    # Of a page. `page` is from the pilot, and chromium/client.py makes the next two of it.
+    connections: int = 0
+    page: str = ""
+    first_paint_ns: int = 0
+    # As pages/waterfall.py writes it, from `started_ns` on.
+    waterfall: str = ""
     # The loss draws that it met on an emulated link until then, and those that dropped a packet.
     packets_up: int | None = None
     packets_down: int | None = None

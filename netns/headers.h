@@ -38,6 +38,8 @@ enum {
 
 // A lane's IPv6 addresses end in its IPv4 ones (lanes.py), so these four bytes tell it under either.
 enum { IP6_ADDRESS_TAIL = 12 };
+// How those begin. A page's origins end in the same two bytes as their lane's server.
+enum { CLIENTS_HALF = 198 << 8 | 18, SERVERS_HALF = 198 << 8 | 19, ORIGINS_BYTE = 10 };
 // Cross traffic has this port at both ends, or the next (cross.py). No attempt has one so low.
 enum { FIRST_CROSS_PORT = 8, CROSS_PORTS = 2 };
 

@@ -3,7 +3,7 @@
 import hashlib
 import socket
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network, IPv6Address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, ip_address
 
 from pqtestbed.model import NS_PER_MS, Link, Tcp
 from pqtestbed.model.impairments import ProbeEffect
@@ -13,6 +13,8 @@ from pqtestbed.model.traces import RateTrace
 # Set aside for benchmarks by RFC 2544. Lane n has address n + 1 of each.
 CLIENTS = IPv4Network("198.18.0.0/16")
 SERVERS = IPv4Network("198.19.0.0/16")
+# A page's origin has its number in the second byte, and then the last two of its lane's server.
+ORIGINS = IPv4Network("10.0.0.0/8")
 MOST_LANES = SERVERS.num_addresses - 2
 # And by RFC 5180. An IPv6 address is this with the IPv4 one in its last four bytes.
 _IPV6_PREFIX = IPv6Address("2001:2::")
@@ -52,6 +54,11 @@ def directions(link: Link) -> tuple[Direction, Direction]:
 
 def address_under(ip: int, address: IPv4Address) -> str:
     return str(_IPV6_PREFIX + int(address) if ip == 6 else address)
+
+
+def origin_address(server_address: str, number: int) -> str:
+    server = ip_address(server_address)
+    return address_under(server.version, ORIGINS[number << 16 | int(server) & 0xFFFF])
 
 
 def family_of(address: str) -> socket.AddressFamily:

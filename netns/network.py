@@ -13,7 +13,7 @@ from pqtestbed.model import Backend, Link, Tcp, cross
 from pqtestbed.netns.checks import loss, mtu, proofs, rate, rtt, sums, tcp, top_speed, trials
 from pqtestbed.netns.cross import CrossTraffic
 from pqtestbed.netns.flows import FlowCounter
-from pqtestbed.netns.lanes import MOST_LANES, Lane, LaneCounters
+from pqtestbed.netns.lanes import MOST_LANES, Lane, LaneCounters, origin_address
 from pqtestbed.netns.namespaces import sysctls
 from pqtestbed.netns.namespaces.handles import Namespaces
 from pqtestbed.netns.namespaces.netlink import Netlink
@@ -78,6 +78,11 @@ class Network(Scoped):
         tally = self._toolchain.program("pqtestbed-tally")
         self.flows = FlowCounter(tally, self.lanes, self._shaper.draw_sources(), undo)
         self._wiring.wait_for_carrier()
+
+    def add_origins(self, lane: Lane, count: int) -> None:
+        """From now on, the lane also leads to the first so many origins of a page."""
+        numbers = range(len(self._wiring.origins.get(lane.index, ())) + 1, count + 1)
+        self._shaper.route_origins(lane, [origin_address(lane.server_address, each) for each in numbers])
 
     def counters(self) -> list[LaneCounters]:
         """For each lane, since the network came up. The probes of the checks count too."""

@@ -8,14 +8,25 @@ from typing import Literal
 
 from matplotlib.figure import Figure
 
-from pqtestbed.analysis.figures import answer, curves, flights, heatmap, spread, staircase, throughput
+from pqtestbed.analysis import wording
+from pqtestbed.analysis.figures import (
+    answer,
+    curves,
+    flights,
+    heatmap,
+    spread,
+    staircase,
+    throughput,
+    waterfall,
+)
 from pqtestbed.analysis.figures.canvas import Frame, in_rows
 from pqtestbed.analysis.figures.style import COLOURS, house_style
 from pqtestbed.analysis.figures.view import View
 from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.answer import Answer
-from pqtestbed.analysis.stats.comparison import Comparison, of_settings
+from pqtestbed.analysis.stats.comparison import Comparison, compare, of_settings
 from pqtestbed.analysis.stats.intervals import check_percentiles
+from pqtestbed.analysis.stats.pages import MOMENTS, typical_load
 from pqtestbed.analysis.stats.population import Population, populations
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.steps import find_steps
@@ -27,6 +38,7 @@ Kind = Literal[
     "percentiles",
     "population",
     "slowed",
+    "waterfall",
     "staircase",
     "throughput",
     "overhead",
@@ -97,6 +109,7 @@ def pages(
         for kind, drawings in _drawings(view, users, comparison, choices.percentiles, cut):
             has_reason = _has_reason(kind, view, is_of_users)
             found += _numbered(kind, prefix + kind, drawings, choices.frame, has_reason)
+    found += _waterfalls(everyone or results, comparison, choices.frame)
     if suites := flights.one_for_each_suite(results):
         ladders = in_rows(suites, 12) if cut else [suites]
         drawings = [partial(flights.flights, part, choices.frame) for part in ladders]
@@ -133,6 +146,23 @@ def of_answer(found: Answer | None, results: Sequence[Result], choices: Choices)
             throughput.load_curves, next(p for p in view.with_x_as_panels().panels() if subject in p.results)
         )
     return _numbered("answer", "answer", [draw], frame)
+
+
+def _waterfalls(results: Sequence[Result], comparison: Comparison | None, frame: Frame) -> list[Page]:
+    """Each page beside its baseline, or else alone."""
+    if not any(each.gathered.waterfalls for each in results):
+        return []
+    if comparison is None or (comparison.pairs[:1] and comparison.pairs[0].result not in results):
+        comparison = compare(results)
+    pairs = [(pair.baseline, pair.result) for pair in comparison.pairs] if comparison else []
+    names, drawings = axes.naming(results), Drawings()
+    for sides in [*pairs, *((each,) for each in results if not any(each in pair for pair in pairs))]:
+        own = [name for name in names if len(axes.values_of(sides, name)) > 1] or ["label"]
+        loads = {wording.settings(each.columns, own): load for each in sides if (load := typical_load(each))}
+        if loads and len({each.cell.workload.har for each in sides}) == 1:
+            moment = sides[0].time_column if sides[0].time_column in MOMENTS else "total_ms"
+            drawings.append(partial(waterfall.waterfall, loads, moment, axes.shared_settings(sides), frame))
+    return _numbered("waterfall", "waterfall", drawings, frame)
 
 
 def _has_reason(kind: Kind, view: View, is_of_users: bool) -> bool:

@@ -21,6 +21,7 @@ _TIMES = {
     "handshake_ms": "Handshake time",
     "tls_ms": "TLS time, after TCP's handshake",
     "first_byte_ms": "Time to the first byte",
+    "first_paint_ms": "Time to the first paint",
     "total_ms": "Time to the last byte",
 }
 
@@ -44,6 +45,8 @@ class View:
         first = self.results[0]
         if not first.has_times:
             return "Latency at the knee"
+        if first.cell.workload.har and first.time_column == "total_ms":
+            return "Time to the load event"
         is_bare = first.time_column == "total_ms" and not first.cell.has_first_byte
         return _TIMES["handshake_ms" if is_bare else first.time_column]
 

@@ -9,12 +9,15 @@ from pqtestbed.analysis import wording
 from pqtestbed.analysis.report import table
 from pqtestbed.analysis.report.table import Entry, Table
 from pqtestbed.analysis.stats.answer import Answer, Finding, ModelledCost, distinct, fails_more
+from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.intervals import Estimate
+from pqtestbed.analysis.stats.pages import MOMENTS, counts_of, other_moments
 from pqtestbed.analysis.stats.population import Population
 from pqtestbed.analysis.stats.results import Result
 
 FORMAT = 1
 _UNTOLD = Entry("can't tell")
+_CRITICAL = "critical handshakes"
 _BLANK = Entry("", exact={"": None})
 _MEAN, _SLOWED, _QUICKER, _FAILED = "mean (ms)", "slowed (%)", "sped up (%)", "failed (%)"
 
@@ -51,6 +54,7 @@ def as_json(answer: Answer | None) -> dict[str, Any]:
         | {"name": each.name, "percentile": q}
         | {name: table.finite(value) for name, value in each.pair.difference(q).figures.items()}
         | {name: table.finite(value) for name, value in each.pair.population_figures.items()}
+        | page_figures(each.pair, q)
         for each in answer.costs
         for q in answer.percentiles
     ]
@@ -83,6 +87,15 @@ def as_json(answer: Answer | None) -> dict[str, Any]:
     return {"format": FORMAT, "today": today, "costs": costs, "remedies": remedies, "failures": failures}
 
 
+def page_figures(pair: Pair, q: float) -> dict[str, Any]:
+    """For JSON. Empty unless it is of a page."""
+    if not (counts := counts_of(pair.result)):
+        return {}
+    paint = Pair(*pair.sides, "first_paint_ms").difference(q).ms
+    names = "first_paint_ms", "first_paint_low_ms", "first_paint_high_ms"
+    return dict(zip(names, map(table.finite, paint), strict=True)) | counts._asdict()
+
+
 def _table(answer: Answer, rows: Sequence[Finding | ModelledCost], notes: Sequence[str]) -> Table:
     options = answer.options
     named = [
@@ -95,6 +108,7 @@ def _table(answer: Answer, rows: Sequence[Finding | ModelledCost], notes: Sequen
     ]
     named += [(each.topic, _name(each), _figures(answer, each)) for each in rows]
     order = [name for q in answer.percentiles for name in (wording.percentile_heading(q), _share_heading(q))]
+    order += [*(_moment_heading(name, answer.q) for name in MOMENTS), _CRITICAL]
     headings = [
         name for name in (*order, _MEAN, _SLOWED, _QUICKER, _FAILED) if any(name in own for *_, own in named)
     ]
@@ -116,6 +130,8 @@ def _table(answer: Answer, rows: Sequence[Finding | ModelledCost], notes: Sequen
     if rows:
         key += f" A cost is against {options.name(answer.today)} under the same conditions"
         key += ", and a remedy against doing without it." if any(r.topic == "remedy" for r in rows) else "."
+    if _CRITICAL in headings:
+        key += " Critical handshakes are those on the way to the load event, and to the first paint."
     if _SLOWED in headings:
         key += " Users count as slowed or sped up from one of their round trips."
     if _MEAN in headings and answer.failing:
@@ -145,6 +161,9 @@ def _times(answer: Answer, result: Result) -> dict[str, Entry]:
         wording.percentile_heading(q): table.time(result.percentile(q), result.on_step(q))
         for q in answer.percentiles
     }
+    for column in other_moments(result):
+        row[_moment_heading(column, answer.q)] = table.time(result.percentile(answer.q, column))
+    row |= _critical(result)
     if isinstance(result, Population):
         row[_MEAN] = table.time(result.mean())
     if answer.failing:
@@ -163,6 +182,9 @@ def _figures(answer: Answer, found: Finding | ModelledCost) -> dict[str, Entry]:
         if q == answer.q and difference.ms.is_bounded:
             pct = difference.pct.value
             row[_share_heading(q)] = table.number(wording.percent(pct, signed=True), pct)
+    for column in other_moments(pair.result):
+        row[_moment_heading(column, answer.q)] = _change(Pair(*pair.sides, column).difference(answer.q).ms)
+    row |= _critical(pair.result)
     if pair.slowed:
         row[_MEAN] = _change(pair.mean_difference)
     if pair.slowed and found.topic != "remedy":
@@ -181,6 +203,27 @@ def _change(found: Estimate, on_step: bool = False) -> Entry:
     if math.isinf(found.value) and found.low == found.high:
         return Entry(wording.OVER_TIMEOUT if found.value > 0 else "within the timeout", exact=entry.exact)
     return _UNTOLD._replace(exact=entry.exact) if found.could_be_anything else entry
+
+
+def _critical(result: Result) -> dict[str, Entry]:
+    if not (counts := counts_of(result)):
+        return {}
+    exact = {
+        "": counts.load_handshakes,
+        ", to paint": counts.paint_handshakes,
+        ", connections": counts.connections,
+    }
+    return {
+        _CRITICAL: Entry(
+            f"{counts.load_handshakes} and {counts.paint_handshakes}",
+            f"of {counts.connections:,}",
+            exact=exact,
+        )
+    }
+
+
+def _moment_heading(column: str, q: float) -> str:
+    return f"{MOMENTS[column].removeprefix('the ')}, {wording.percentile_heading(q)}"
 
 
 def _share_heading(q: float) -> str:

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 from pqtestbed.analysis import wording
 from pqtestbed.analysis.report import findings
+from pqtestbed.analysis.report.answer_table import page_figures
+from pqtestbed.analysis.report.sentences import critical_path
 from pqtestbed.analysis.report.table import finite
 from pqtestbed.analysis.stats import axes, comparison, gate
 from pqtestbed.analysis.stats.causes import WINDOW_BINDS, Split, amplification_cost, split
 from pqtestbed.analysis.stats.comparison import Pair
 from pqtestbed.analysis.stats.labels import labelled
+from pqtestbed.analysis.stats.pages import MOMENTS, other_moments
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.stored_run import StoredRun
 from pqtestbed.analysis.stats.summary import identifying_columns
@@ -103,6 +106,7 @@ class Compared:
                 name: finite(value)
                 for name, value in (pair.difference(q).figures | pair.population_figures).items()
             }
+            | page_figures(pair, q)
             | {"verdict": pair.difference(q).verdict, "on_step": pair.on_step(q)}
             | {"n": pair.result.attempts, "failed": pair.result.failed}
             | {"baseline_n": pair.baseline.attempts, "baseline_failed": pair.baseline.failed}
@@ -174,6 +178,11 @@ class Compared:
                 f"({wording.interval(slowed)}); sped up as much: "
                 f"{wording.number(pair.slowed.quicker_share.value)} %"
             )
+        for column in other_moments(ours):
+            paint = wording.change(Pair(ours, theirs, column).difference(50).ms, "ms")
+            lines.append(f"  median to {MOMENTS[column]}: {paint}")
+        if path := critical_path(ours, theirs, against):
+            lines.append(wording.printable(f"  {path}"))
         attempts = " and ".join(f"{side.attempts:,} ({side.failed:,} failed)" for side in (theirs, ours))
         lines.append(f"  95 % intervals, from {attempts} attempts")
         if ours.estimator == "pooled":

@@ -30,6 +30,10 @@ def stand_ins(results: Sequence[Result]) -> str:
     named = [name for name in servers if name != "nginx" or not builds]
     named += [f"{_BUILDS[str(build)]} for QUIC" for build in builds]
     found = [f"Client: {'; '.join(clients)}.", f"Server: {'; '.join(named)}."] if cells else []
+    if any(cell.workload.har for cell in cells):
+        found.append(
+            "The page is a stand-in with its file's shape, without the time of scripts, servers and DNS."
+        )
     if any(not MODES[cell.mode].computes for cell in cells):
         found.append("Their recorded flights were replayed.")
     return " ".join(found)

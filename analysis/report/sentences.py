@@ -8,6 +8,8 @@ from pqtestbed.analysis.stats.answer import Answer, Finding, fails_more
 from pqtestbed.analysis.stats.comparison import SMALL_MS, Pair
 from pqtestbed.analysis.stats.explanation import Cause
 from pqtestbed.analysis.stats.intervals import Estimate
+from pqtestbed.analysis.stats.pages import MOMENTS, counts_of, other_moments
+from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.wording import at_percentile, listed, number, percent
 
 _PARTS = {
@@ -25,8 +27,10 @@ def headline(answer: Answer) -> Iterator[str]:
     yield from (_failure(answer, each) for each in answer.shown_failures if answer.is_usual(each.pair.result))
     if not (change := answer.change):
         yield _time(answer)
+        yield from _page(answer)
         return
     yield _cost(answer, change)
+    yield from _page(answer)
     if change.difference.counts and (cause := _cause(change.cause)):
         yield cause
     if answer.is_of_users:
@@ -141,6 +145,40 @@ def _cost(answer: Answer, change: Finding) -> str:
     others = [(q, change.pair.difference(q)) for q in answer.percentiles if q != change.q]
     costs = [f"{_signed(each.ms)} {at_percentile(q)}" for q, each in others if each.matters]
     return f"{sentence} It {listed(costs)}." if costs else sentence
+
+
+def _page(answer: Answer) -> Iterator[str]:
+    """Which of its times the answer is of, what the other says, and its handshakes."""
+    if not counts_of(page := answer.subject):
+        return
+    at = at_percentile(answer.q)
+    words = [f"That is to {MOMENTS.get(page.time_column, 'a point of its first request')}."]
+    for column in other_moments(page):
+        if answer.change:
+            cost = _signed(Pair(*answer.change.pair.sides, column).difference(answer.q).ms)
+            words.append(f"To {MOMENTS[column]}, it {cost} {at}.")
+        else:
+            words.append(
+                f"To {MOMENTS[column]}, it takes {_duration(page.percentile(answer.q, column))} {at}."
+            )
+    yield " ".join(words)
+    yield critical_path(page, answer.today, answer.options.name(answer.today))
+
+
+def critical_path(page: Result, baseline: Result, baseline_name: str) -> str:
+    """With the baseline's counts, if they differ."""
+    if not (page.cell.workload.har and (counts := counts_of(page))):
+        return ""
+    beside = ""
+    if (theirs := counts_of(baseline)) and theirs[1:] != counts[1:]:
+        beside = f" ({theirs.load_handshakes} and {theirs.paint_handshakes} with {baseline_name})"
+    connections, paint, load = counts
+    origins = wording.count(page.cell.workload.har.origins, "origin")
+    return (
+        f"{wording.count(load, 'handshake lies', 'handshakes lie')} on the critical path to the load event, "
+        f"and {paint} on that to the first paint{beside}. A load makes "
+        f"{wording.count(connections, 'connection')} to {origins}."
+    )
 
 
 def _users(answer: Answer, pair: Pair) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pqtestbed.analysis.stats import axes
 from pqtestbed.analysis.stats.causes import CAUSES, WINDOW_BINDS, Split
 from pqtestbed.analysis.stats.comparison import Comparison, Pair
 from pqtestbed.analysis.stats.loss_curves import Crossover, suite_and_conditions
+from pqtestbed.analysis.stats.pages import MOMENTS, counts_of, moment_heading, other_moments
 from pqtestbed.analysis.stats.results import Result
 from pqtestbed.analysis.stats.summary import summarise
 from pqtestbed.analysis.wording import percentile_heading
@@ -195,7 +196,13 @@ def _figures(result: Result, percentiles: Sequence[float], intervals: bool, size
     row |= {percentile_heading(q): _percentile(result, q, intervals) for q in percentiles}
     if not math.isnan(stalled := result.stalled_share().value):
         row["stalled (%)"] = Entry(f"{stalled:.1f}")
-    if len(result.times("first_byte_ms")):
+    if counts_of_page := counts_of(result):
+        for column in other_moments(result):
+            row[moment_heading(column)] = table.time(result.percentile(50, column), interval=False)
+        row["connections"] = Entry(f"{counts_of_page.connections:,}")
+        for moment, count in zip(("paint", "load"), counts_of_page[1:], strict=True):
+            row[f"handshakes to {moment}"] = Entry(str(count))
+    elif len(result.times("first_byte_ms")):
         row["first byte (ms)"] = table.time(result.percentile(50, "first_byte_ms"), interval=False)
     if result.cell.rtt_column:
         row["RTT seen (ms)"] = Entry(wording.number(result.rtt_ms))
@@ -240,11 +247,15 @@ def _causes(found: Split) -> dict[str, Entry]:
     return row
 
 
+def _end_of(result: Result) -> str:
+    if result.cell.workload.har:
+        return MOMENTS.get(result.time_column) or f"{_ENDS[result.time_column]} of the page's first request"
+    return _ENDS[result.time_column if result.cell.has_first_byte else "handshake_ms"]
+
+
 def _time_note(results: Sequence[Result], intervals: bool) -> str:
     own = [result for result in results if result.cell.client.program.times_handshake]
-    end = " or ".join(
-        sorted({_ENDS[r.time_column if r.cell.has_first_byte else "handshake_ms"] for r in own})
-    )
+    end = " or ".join(sorted(set(map(_end_of, own))))
     is_after_tcp = any(r.time_column == "tls_ms" and r.cell.stack.transport.connects_first for r in results)
     start = "the end of TCP's handshake" if is_after_tcp else "the first packet"
     spans = [f"from {start} to {end}"] if own else []

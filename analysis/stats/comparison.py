@@ -73,6 +73,8 @@ class Difference:
 class Pair:
     result: Result
     baseline: Result
+    # In place of the cells' own.
+    other_time: str | None = None
     _known: dict[float, Difference] = field(default_factory=dict)
 
     def difference(self, q: float) -> Difference:
@@ -109,7 +111,7 @@ class Pair:
     @property
     def column(self) -> str | None:
         """None for the cells' own time. Only the server's answer shows what a client certificate costs."""
-        return "first_byte_ms" if all(map(_hides_certificate, self.sides)) else None
+        return "first_byte_ms" if all(map(_hides_certificate, self.sides)) else self.other_time
 
     @property
     def is_unlike(self) -> bool:

@@ -153,8 +153,8 @@ def population_frame(results: Sequence[Result], also: Iterable[float] = ()) -> p
         row = {"suite": each.cell.suite.label} | {name: each.columns[name] for name in names}
         row |= {"n": each.attempts, "failed": each.failed, "valid": each.valid, "failed_pct": None}
         row |= percentile_columns(each, percentiles) | each.population_columns()
-        if "first_byte_ms" in each.mixtures:
-            row |= percentile_columns(each, percentiles, "first_byte_ms")
+        for column in filter(each.mixtures.get, ("first_byte_ms", "first_paint_ms")):
+            row |= percentile_columns(each, percentiles, column)
         for q in percentiles:
             link, share_pct = next(iter(each.tail(q)), (None, None))
             row |= {f"tail_link_p{q:g}": link, f"tail_share_p{q:g}_pct": share_pct}

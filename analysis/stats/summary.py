@@ -13,7 +13,7 @@ from pqtestbed.analysis.stats.results import Result
 from pqtestbed.errors import InputError
 from pqtestbed.model import FIXED_PERCENTILES, ColumnValue, shown_columns
 from pqtestbed.store.manifest import Throughput
-from pqtestbed.store.reading import COUNTS
+from pqtestbed.store.reading import COUNTS, PAGE_COUNTS
 
 
 def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataFrame:
@@ -23,6 +23,7 @@ def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataF
     unfinished = any(result.gathered.unfinished for result in results)
     names = identifying_columns(results)
     first_byte = any(len(result.times("first_byte_ms")) for result in results)
+    pages = any(result.cell.workload.har for result in results)
     target = any(result.cell.rtt_column for result in results)
     throughput = not all(result.has_times for result in results)
     rows = []
@@ -34,7 +35,10 @@ def summarise(results: Sequence[Result], also: Iterable[float] = ()) -> pd.DataF
         row |= result.population_columns()
         if first_byte:
             row |= percentile_columns(result, percentiles, "first_byte_ms")
-        row |= {name: result.gathered.median_count(name) if result.has_figures else None for name in COUNTS}
+        if pages:
+            row |= percentile_columns(result, percentiles, "first_paint_ms")
+        for name in (*COUNTS, *PAGE_COUNTS) if pages else COUNTS:
+            row[name] = result.gathered.median_count(name) if result.has_figures else None
         if target:
             row["rtt_seen_ms"] = result.rtt_ms if result.cell.rtt_column else None
         if throughput:

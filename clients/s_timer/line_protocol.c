@@ -48,6 +48,7 @@ static void print_sample(const struct sample *s) {
         {"segments_sent", s->segments_sent},
         {"handshake_packets", s->handshake_packets},
         {"total_packets", s->total_packets},
+        {"connections", s->connections},
         {"paused_ns", pause.from_ns},
         {"woke_ns", pause.until_ns},
         {"still_ns", pause.still_ns},
@@ -63,6 +64,9 @@ static void print_sample(const struct sample *s) {
     }
     if (s->flights[0] != '\0') {
         printf("\tflights=%s", s->flights);
+    }
+    if (s->page != NULL) {
+        printf("\tpage=%s", s->page);
     }
     printf("\tgroup=%s\tdetail=%s\n", s->group, s->detail);
     sample_count++;

@@ -27,9 +27,9 @@ static int lane_of(const struct frame *frame) {
         return -1;
     }
     struct ip_header header = read_ip_header(&frame->bytes[ETHERNET_BYTES], frame->length - ETHERNET_BYTES);
-    // Lane n's server is address n + 1 of 198.19.0.0/16 (lanes.py).
+    // Lane n's addresses end in n + 1.
     uint32_t server = frame->direction == UP ? header.destination : header.source;
-    return server >> 16 == (198 << 8 | 19) ? (int)(server & 0xffff) - 1 : -1;
+    return server >> 16 == SERVERS_HALF || server >> 24 == ORIGINS_BYTE ? (int)(server & 0xffff) - 1 : -1;
 }
 
 static struct frame *allocate_frame(enum direction direction, uint32_t length) {

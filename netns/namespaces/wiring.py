@@ -6,6 +6,7 @@ import itertools
 import socket
 import struct
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Network, ip_address
 from pathlib import Path
@@ -28,7 +29,7 @@ from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK, rtmsg
 
 from pqtestbed.errors import HostError
 from pqtestbed.model.headers import LEAST_IPV6_MTU
-from pqtestbed.netns.lanes import CLIENTS, SERVERS, Lane, address_under, family_of
+from pqtestbed.netns.lanes import CLIENTS, ORIGINS, SERVERS, Lane, address_under, family_of
 from pqtestbed.netns.namespaces.netlink import Netlink, Refused, attribute, encode, message, nested
 
 # Every route leads to one made-up gateway, so an interface needs a single neighbour however many lanes
@@ -77,6 +78,8 @@ class Wiring:
         self._indexes = itertools.count(LOOPBACK + 1)
         self._has_ipv6 = has_ipv6
         self._lane_ends: dict[int, tuple[Interface, Interface]] = {}
+        # By lane, the server's further addresses.
+        self.origins: dict[int, list[str]] = {}
         _own(client, CLIENTS, has_ipv6)
         _own(server, SERVERS, has_ipv6)
         # Until a namespace has some address, the kernel refuses every gateway in it.
@@ -137,15 +140,27 @@ class Wiring:
             # Unlike IPv4, it takes only an interface's own address as a route's source.
             add_address(self.client, lane.client_address)
             add_address(self.server, lane.server_address)
-        _add_routes(lane, client, server)
+        _add_routes(lane, client, server, [lane.server_address], [lane.client_address])
+
+    def route_origins(self, lane: Lane, addresses: Sequence[str]) -> None:
+        """The server has these too, and the client reaches them by that lane."""
+        if lane.link.ip == 6:
+            for address in addresses:
+                add_address(self.server, address)
+        elif not self.origins:
+            add_address(self.server, str(ORIGINS[1]), ORIGINS.prefixlen)
+        self.origins.setdefault(lane.index, []).extend(addresses)
+        _add_routes(lane, *self._lane_ends[lane.index], addresses, [])
 
     def forget_path_mtu(self, lane: Lane) -> None:
         """What the ends have learnt of it goes with their routes."""
         ends = self._lane_ends[lane.index]
-        for interface, destination in zip(ends, (lane.server_address, lane.client_address), strict=True):
-            request = _route(interface.index, destination)
-            interface.netlink.change(RTM_DELROUTE, request, doing=f"remove the route to {destination}")
-        _add_routes(lane, *ends)
+        destinations = [lane.server_address, *self.origins.get(lane.index, ())], [lane.client_address]
+        for interface, own in zip(ends, destinations, strict=True):
+            for destination in own:
+                request = _route(interface.index, destination)
+                interface.netlink.change(RTM_DELROUTE, request, doing=f"remove the route to {destination}")
+        _add_routes(lane, *ends, *destinations)
 
     def wait_for_carrier(self) -> None:
         """A veth drops what it is given until a kernel worker has seen its carrier."""
@@ -174,13 +189,14 @@ def transmitted(netlink: Netlink) -> dict[str, tuple[int, int]]:
     return {row[0]: (int(row[10]), int(row[12])) for row in rows}
 
 
-def _add_routes(lane: Lane, client: Interface, server: Interface) -> None:
-    sides = (
-        (client, lane.client_address, lane.server_address),
-        (server, lane.server_address, lane.client_address),
-    )
+def _add_routes(
+    lane: Lane, client: Interface, server: Interface, up: Sequence[str], down: Sequence[str]
+) -> None:
+    """To these destinations in each direction."""
+    sides = (client, lane.client_address, up), (server, lane.server_address, down)
     ends = zip(sides, lane.tcp.initcwnds, lane.tcp.congestions, strict=True)
-    for (interface, source, destination), initcwnd, congestion in ends:
+    routes = [(end, source, to, window, name) for (end, source, own), window, name in ends for to in own]
+    for interface, source, destination, initcwnd, congestion in routes:
         request = _lane_route(lane.family, interface.index, initcwnd, lane.tcp.initrwnd or 0, congestion)
         for blank, address in zip(_BLANKS[lane.family], (source, destination), strict=True):
             request = request.replace(

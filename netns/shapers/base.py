@@ -46,6 +46,9 @@ class Shaper(abc.ABC):
     def retune(self, lane: Lane, seed: str) -> None:
         """Give the idle lane of that index this one's delay, loss and rates, and random numbers afresh."""
 
+    def route_origins(self, lane: Lane, addresses: Sequence[str]) -> None:
+        self.wiring.route_origins(lane, addresses)
+
     @abc.abstractmethod
     def counters(self, lanes: Iterable[Lane]) -> list[LaneCounters]: ...
 

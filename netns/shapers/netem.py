@@ -20,7 +20,7 @@ import functools
 import os
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
@@ -116,12 +116,20 @@ class NetemShaper(Shaper):
         destinations = lane.server_address, lane.client_address
         for path, direction, destination in zip(paths, directions(link), destinations, strict=True):
             _shape(path, link, direction, lane.seed(self.seed))
-            for interface in (path.loss, path.delay, path.last):
-                route(interface, destination, link.path_mtu if interface is path.delay else None)
-            if not link.icmp:
-                silence(wiring.middle, destination)
+            self._route(path, link, destination)
         wiring.route_lane(lane, client, server)
         return paths
+
+    def _route(self, path: _Path, link: Link, destination: str) -> None:
+        for interface in (path.loss, path.delay, path.last):
+            route(interface, destination, link.path_mtu if interface is path.delay else None)
+        if not link.icmp:
+            silence(self.wiring.middle, destination)
+
+    def route_origins(self, lane: Lane, addresses: Sequence[str]) -> None:
+        for address in addresses:
+            self._route(self._paths[lane.index][0], lane.link, address)
+        super().route_origins(lane, addresses)
 
     def retune(self, lane: Lane, seed: str) -> None:
         for path, direction in zip(self._paths[lane.index], directions(lane.link), strict=True):

@@ -17,9 +17,6 @@ enum {
     SLOT_BYTES = 256,
     SLOTS = 32768,
     CAPTURED_BYTES = 72, // Up to TCP's timestamps, under IPv6.
-    // The first halves of their addresses (lanes.py).
-    CLIENTS = 198 << 8 | 18,
-    SERVERS = 198 << 8 | 19,
 };
 
 static void set_option(int socket, int level, int name, const void *value, socklen_t size,
@@ -32,17 +29,19 @@ static void set_option(int socket, int level, int name, const void *value, sockl
 // It takes both addresses: one corrupt bit can turn a client's into a server's.
 static void keep_to_direction(int socket, bool down) {
     struct sock_filter steps[] = {
-        // The source goes into A, and the destination's place into X.
+        // The first half of the server's goes into A, and the place of the client's into X.
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PROTOCOL),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETH_P_IPV6, 0, 3),
-        BPF_STMT(BPF_LDX | BPF_IMM, IP6_DESTINATION + IP6_ADDRESS_TAIL),
-        BPF_STMT(BPF_LD | BPF_H | BPF_ABS, IP6_SOURCE + IP6_ADDRESS_TAIL),
+        BPF_STMT(BPF_LDX | BPF_IMM, (down ? IP6_DESTINATION : IP6_SOURCE) + IP6_ADDRESS_TAIL),
+        BPF_STMT(BPF_LD | BPF_H | BPF_ABS, (down ? IP6_SOURCE : IP6_DESTINATION) + IP6_ADDRESS_TAIL),
         BPF_STMT(BPF_JMP | BPF_JA, 2),
-        BPF_STMT(BPF_LDX | BPF_IMM, IP_DESTINATION),
-        BPF_STMT(BPF_LD | BPF_H | BPF_ABS, IP_SOURCE),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, down ? SERVERS : CLIENTS, 0, 3),
+        BPF_STMT(BPF_LDX | BPF_IMM, down ? IP_DESTINATION : IP_SOURCE),
+        BPF_STMT(BPF_LD | BPF_H | BPF_ABS, down ? IP_SOURCE : IP_DESTINATION),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SERVERS_HALF, 2, 0),
+        BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, 8),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ORIGINS_BYTE, 0, 3),
         BPF_STMT(BPF_LD | BPF_H | BPF_IND, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, down ? CLIENTS : SERVERS, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CLIENTS_HALF, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, CAPTURED_BYTES),
         BPF_STMT(BPF_RET | BPF_K, 0),
     };

@@ -1,6 +1,7 @@
 #include "chromium.h"
 
 #include "core/loop.h"
+#include "driver.h"
 #include "tap.h"
 
 #include <arpa/inet.h>
@@ -11,18 +12,23 @@
 #include <string.h>
 #include <sys/un.h>
 
-enum { RETRY_NS = 1000000, MESSAGE_BYTES = 1024 };
+/* The longest message has the waterfall of a page. */
+enum { RETRY_NS = 1000000, MESSAGE_BYTES = 1 << 18 };
+
+static char buffer[MESSAGE_BYTES];
 
 struct pilot {
     struct sockaddr_un address;
     socklen_t address_size;
     char *expected;
+    char *page; /* the file that tells the pilot of it, or NULL for a single request */
 };
 
 struct state {
     struct observation observation;
     bool has_begun;
     char group[32];
+    char *page;
 };
 
 static void *define_pilot(const struct fields *fields, struct refusal *refusal) {
@@ -33,13 +39,16 @@ static void *define_pilot(const struct fields *fields, struct refusal *refusal) 
     snprintf(name, sizeof pilot->address.sun_path - 1, "%s", field_text(fields, "pilot"));
     pilot->address_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
     pilot->expected = strdup(field_text(fields, "expected"));
+    pilot->page = optional_text(fields, "page") != NULL ? strdup(field_text(fields, "page")) : NULL;
     tap_open((int)field_number(fields, "tap"));
     return pilot;
 }
 
 static void open_channel(struct connection *connection) {
     struct state *state = connection->state = allocate(sizeof *state);
-    state->observation.server = address_tail(&connection->address);
+    const struct pilot *pilot = connection->settings;
+    uint32_t server = address_tail(&connection->address);
+    state->observation.server = pilot->page != NULL ? origins_beside(server) : server;
     state->observation.is_browser = true;
     connection->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (connection->fd < 0) {
@@ -49,12 +58,12 @@ static void open_channel(struct connection *connection) {
 
 static bool ask(const struct connection *connection) {
     const struct pilot *pilot = connection->settings;
-    char address[INET6_ADDRSTRLEN], message[MESSAGE_BYTES];
+    char address[INET6_ADDRSTRLEN];
     int port = format_address(&connection->address, address);
-    snprintf(message, sizeof message, "address=%s\tport=%d\tpage_bytes=%" PRId64 "\texpected=%s", address,
-             port, connection->page_bytes, pilot->expected);
+    snprintf(buffer, sizeof buffer, "address=%s\tport=%d\tpage_bytes=%" PRId64 "\texpected=%s\tpage=%s",
+             address, port, connection->page_bytes, pilot->expected, pilot->page != NULL ? pilot->page : "");
     return connect(connection->fd, (const struct sockaddr *)&pilot->address, pilot->address_size) == 0 &&
-           send(connection->fd, message, strlen(message), MSG_NOSIGNAL) > 0;
+           send(connection->fd, buffer, strlen(buffer), MSG_NOSIGNAL) > 0;
 }
 
 static void note_wire(struct connection *connection) {
@@ -64,7 +73,9 @@ static void note_wire(struct connection *connection) {
     sample->started_ns = seen->first_ns != 0 ? seen->first_ns : sample->started_ns;
     sample->client_port = seen->flow_count > 0 ? seen->flows[0].client_port : 0;
     sample->backup_port = seen->flow_count > 1 ? seen->flows[1].client_port : 0;
-    if (seen->flow_count > 2) {
+    bool is_page = ((const struct pilot *)connection->settings)->page != NULL;
+    sample->connections = is_page ? (uint32_t)seen->flow_count : 0;
+    if (is_page || seen->flow_count > 2) {
         sample->client_port = NO_PORT;
     }
     sample->hello_retry |= seen->hello_retry;
@@ -83,6 +94,10 @@ static enum outcome take_message(struct connection *connection, char *message) {
     if (optional_text(&fields, "group") != NULL) {
         snprintf(state->group, sizeof state->group, "%s", field_text(&fields, "group"));
         sample->group = state->group;
+    }
+    if (optional_text(&fields, "page") != NULL) {
+        free(state->page);
+        sample->page = state->page = strdup(field_text(&fields, "page"));
     }
     const char *name = optional_text(&fields, "outcome");
     if (name == NULL) {
@@ -105,6 +120,9 @@ static enum outcome judge_wire(struct connection *connection) {
     if (seen->first_ns == 0 || seen->first_ns > sample->handshake_ns) {
         return sample_fail(sample, MISMATCH, "the wire shows no new connection of Chromium's");
     }
+    if (sample->connections != 0 && seen->missed_packets) {
+        return sample_fail(sample, COMMAND_ERROR, "Chromium's connections could not be counted");
+    }
     if (connection->page_bytes == NO_PAGE) {
         sample->total_ns = sample->handshake_ns;
     }
@@ -122,24 +140,26 @@ static enum outcome advance_request(struct connection *connection) {
     }
     enum outcome outcome = PENDING;
     while (outcome == PENDING) {
-        char message[MESSAGE_BYTES] = {0};
-        ssize_t length = recv(connection->fd, message, sizeof message - 1, 0);
+        ssize_t length = recv(connection->fd, buffer, sizeof buffer - 1, 0);
         if (length < 0 && errno == EAGAIN) {
             return PENDING;
         }
-        outcome = length > 0 ? take_message(connection, message)
+        buffer[length > 0 ? length : 0] = '\0';
+        outcome = length > 0 ? take_message(connection, buffer)
                              : sample_fail(&connection->sample, COMMAND_ERROR, "Chromium's pilot ended");
     }
     note_wire(connection);
     return outcome == OK ? judge_wire(connection) : outcome;
 }
 
+/* The pilot closes its end once the browser has stopped working for this attempt. */
 static bool finish_request(struct connection *connection) {
     struct state *state = connection->state;
     if (state->has_begun) {
         tap_end(&state->observation);
     }
-    return true;
+    free(state->page);
+    return shutdown(connection->fd, SHUT_WR) != 0 || !state->has_begun || peer_has_ended(connection);
 }
 
 const struct driver chromium_driver = {
@@ -149,4 +169,5 @@ const struct driver chromium_driver = {
     .advance = advance_request,
     .update = note_wire,
     .finish = finish_request,
+    .is_closed = peer_has_ended,
 };

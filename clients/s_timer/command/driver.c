@@ -214,7 +214,7 @@ static void update_sample(struct connection *connection) {
     note_observation(connection->state, &connection->sample);
 }
 
-static bool has_ended(struct connection *connection) {
+bool peer_has_ended(struct connection *connection) {
     char unread;
     ssize_t length;
     while ((length = recv(connection->fd, &unread, 1, MSG_DONTWAIT)) > 0) {
@@ -229,7 +229,7 @@ static bool finish_command(struct connection *connection) {
     } else {
         tap_end(&state->observation);
     }
-    return shutdown(connection->fd, SHUT_WR) != 0 || has_ended(connection);
+    return shutdown(connection->fd, SHUT_WR) != 0 || peer_has_ended(connection);
 }
 
 const struct driver command_driver = {
@@ -239,5 +239,5 @@ const struct driver command_driver = {
     .advance = advance_command,
     .update = update_sample,
     .finish = finish_command,
-    .is_closed = has_ended,
+    .is_closed = peer_has_ended,
 };

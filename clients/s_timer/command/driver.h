@@ -8,4 +8,7 @@
  * and perhaps expected_group. An address tells attempts apart, so one waits while another has the same. */
 extern const struct driver command_driver;
 
+/* Whether the program at the other end of its socket has closed that. What it still sent is dropped. */
+bool peer_has_ended(struct connection *);
+
 #endif

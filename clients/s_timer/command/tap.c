@@ -41,7 +41,12 @@ uint32_t address_tail(const struct sockaddr_storage *address) {
     return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr);
 }
 
+uint32_t origins_beside(uint32_t server) {
+    return (uint32_t)ORIGINS_BYTE << 24 | (server & 0xffff);
+}
+
 static struct observation *observation_of(uint32_t server) {
+    server = server >> 24 == ORIGINS_BYTE ? origins_beside(server) : server;
     struct observation *observation;
     LIST_FOREACH(observation, &observations, others) {
         if (observation->server == server) {
@@ -131,9 +136,10 @@ static void see_received(struct observation *observation, struct flow *flow, str
     }
 }
 
-static struct flow *flow_of(struct observation *observation, uint16_t client_port, bool may_add) {
+static struct flow *flow_of(struct observation *observation, uint32_t server, uint16_t client_port,
+                            bool may_add) {
     for (size_t i = observation->flow_count; i-- > 0;) {
-        if (observation->flows[i].client_port == client_port) {
+        if (observation->flows[i].client_port == client_port && observation->flows[i].server == server) {
             return &observation->flows[i];
         }
     }
@@ -141,11 +147,12 @@ static struct flow *flow_of(struct observation *observation, uint16_t client_por
         return NULL;
     }
     observation->flows = resize(observation->flows, observation->flow_count + 1, sizeof(struct flow));
-    observation->flows[observation->flow_count] = (struct flow){.client_port = client_port};
+    observation->flows[observation->flow_count] = (struct flow){.server = server, .client_port = client_port};
     return &observation->flows[observation->flow_count++];
 }
 
-static void see_tcp(struct observation *observation, bool is_sent, bool is_new, struct segment segment) {
+static void see_tcp(struct observation *observation, uint32_t server, bool is_sent, bool is_new,
+                    struct segment segment) {
     struct tcphdr tcp;
     if (segment.kept < sizeof tcp) {
         return;
@@ -155,7 +162,7 @@ static void see_tcp(struct observation *observation, bool is_sent, bool is_new, 
     bool is_syn = (tcp.th_flags & TH_SYN) != 0, is_ack = (tcp.th_flags & TH_ACK) != 0;
     /* Only a SYN begins one: an earlier attempt's connection may still be closing. */
     bool may_add = observation->is_browser ? is_new : is_sent && is_syn;
-    struct flow *flow = flow_of(observation, ntohs(is_sent ? tcp.th_sport : tcp.th_dport), may_add);
+    struct flow *flow = flow_of(observation, server, ntohs(is_sent ? tcp.th_sport : tcp.th_dport), may_add);
     if (flow == NULL || segment.kept < header) {
         return;
     }
@@ -207,10 +214,11 @@ static void see(const struct tpacket2_hdr *frame) {
     if (seen == NULL) {
         return;
     }
+    uint32_t server = to != NULL ? ip.destination : ip.source;
     if (ip.protocol == IPPROTO_TCP) {
-        see_tcp(seen, to != NULL, is_new, segment);
+        see_tcp(seen, server, to != NULL, is_new, segment);
     } else if (seen->is_browser) {
-        flow_of(seen, (uint16_t)(segment.bytes[0] << 8 | segment.bytes[1]), is_new);
+        flow_of(seen, server, (uint16_t)(segment.bytes[0] << 8 | segment.bytes[1]), is_new);
     } else if (ip.protocol == IPPROTO_UDP && to != NULL) {
         seen->has_udp = true;
     } else if (ip.protocol == IPPROTO_UDP && seen->has_udp) {

@@ -12,6 +12,7 @@ enum tls_stage { NOT_TLS, HELLO_SENT, HELLO_ANSWERED, CIPHER_CHANGED, FINISHED }
 
 /* One TCP connection. */
 struct flow {
+    uint32_t server;
     uint16_t client_port;
     bool is_connected;
     /* Sequence numbers: of the next byte from the server, and of the client's next TLS record. */
@@ -41,6 +42,8 @@ struct observation {
 
 /* The last four bytes, which tell a lane's server under IPv4 and IPv6 alike. */
 uint32_t address_tail(const struct sockaddr_storage *);
+/* As an observation's `server`, it stands for all origins of a page on that server's lane. */
+uint32_t origins_beside(uint32_t server);
 /* `fd` is an unbound AF_PACKET socket of type SOCK_DGRAM. May be repeated. */
 void tap_open(int fd);
 /* False while another observation has the same address. */

@@ -10,7 +10,7 @@ from pqtestbed.certificates import der, leaf_extensions, merkle, site_chain, twi
 from pqtestbed.certificates.issuer import NO_SCTS, Identity, Issuer, Scts, pem_of
 from pqtestbed.certificates.openssl import Openssl
 from pqtestbed.errors import InputError, UnsupportedError
-from pqtestbed.model import Suite
+from pqtestbed.model import SERVER_NAME, Suite
 from pqtestbed.model.user_files import SiteChain
 from pqtestbed.toolchain import Toolchain
 
@@ -38,11 +38,17 @@ class Credentials:
 
 
 def issue_credentials(
-    toolchain: Toolchain, suite: Suite, directory: Path, providers: Sequence[str] = (), address: str = ""
+    toolchain: Toolchain,
+    suite: Suite,
+    directory: Path,
+    providers: Sequence[str] = (),
+    address: str = "",
+    server_name: str = SERVER_NAME,
 ) -> Credentials:
     """Make what `directory` lacks for this suite. Suites share every certificate that they can.
 
     An `address` takes the usual one's place in a new leaf, and needs a directory of its own.
+    Each `server_name` gets a leaf and a key of its own.
     """
     if reason := openssl_names.why_not_tls(suite.in_handshake, suite.find):
         raise UnsupportedError(reason)
@@ -53,7 +59,7 @@ def issue_credentials(
         if suite.certificate:
             server = _own(suite.certificate, directory, suite)
         else:
-            server = _issued(openssl, directory, suite, address)
+            server = _issued(openssl, directory, suite, address, server_name)
         if not suite.client_chain:
             return server
         client = _client_leaf(Issuer(openssl, directory, "client", suite.find), suite)
@@ -78,15 +84,14 @@ def _own(files: SiteChain, directory: Path, suite: Suite) -> Credentials:
     return _written(directory, site_chain.to_pem(trusted).decode(), site_chain.to_pem(sent).decode(), key)
 
 
-def _issued(openssl: Openssl, directory: Path, suite: Suite, address: str) -> Credentials:
+def _issued(openssl: Openssl, directory: Path, suite: Suite, address: str, server_name: str) -> Credentials:
     site = _imitated(suite.like) if suite.like else None
     # The site's own SCTs stay for as long as its root's algorithm does.
     keeps_scts = site is not None and (
         (suite.chain[0], suite.scts, suite.sct_sig) == (site.root_algorithm, site.sct_count, None)
     )
-    issuer = Issuer(
-        openssl, directory, "server", suite.find, twin.blueprints(site, keeps_scts) if site else (), address
-    )
+    blueprints = twin.blueprints(site, keeps_scts) if site else ()
+    issuer = Issuer(openssl, directory, "server", suite.find, blueprints, address, server_name)
     if suite.mtc != "none":
         return _merkle(issuer, directory, suite)
     authority = None if site and site.is_self_signed else issuer.authority(suite.chain[:-1] or suite.chain)

@@ -103,7 +103,9 @@ class Issuer:
         find: openssl_names.Find,
         blueprints: Sequence[Blueprint] = (),
         address: str = "",
+        server_name: str = SERVER_NAME,
     ) -> None:
+        self._server_name = server_name
         self._address = address or FIRST_SERVER_ADDRESS
         self._openssl = openssl
         self._directory = directory
@@ -171,7 +173,7 @@ class Issuer:
     def leaf(
         self, algorithm: str, issuer: Identity | None, scts: Scts = NO_SCTS, padding_bytes: int = 0
     ) -> Identity:
-        identity = self._identity(algorithm, issuer, "leaf", *scts, padding_bytes)
+        identity = self._identity(algorithm, issuer, "leaf", *scts, padding_bytes, self._server_name)
         if not identity.folder.exists():
             extensions = leaf_extensions.sct_extensions(*scts)
             more_serial_bytes = 0
@@ -202,7 +204,7 @@ class Issuer:
         if identity.folder.exists():
             return identity
         is_server = depth == _LEAF and self._role == "server"
-        names = [f"DNS:{SERVER_NAME}", f"IP:{self._address}"] if is_server else []
+        names = [f"DNS:{self._server_name}", f"IP:{self._address}"] if is_server else []
         if self._blueprints and not blueprint:
             blueprint = self._blueprints[depth]
         with _all_or_nothing(identity.folder) as folder:
@@ -237,7 +239,7 @@ class Issuer:
         )
 
     def _subject(self, depth: int) -> str:
-        leaf = SERVER_NAME if self._role == "server" else "client"
+        leaf = self._server_name if self._role == "server" else "client"
         return f"/CN={leaf}" if depth == _LEAF else f"/CN={self._role} CA {depth:02}"
 
     def _sign(self, draft: Identity, contents: Sequence[str | Path]) -> None:

@@ -9,26 +9,31 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from pqtestbed.chromium.installation import find_chromium
 from pqtestbed.chromium.judging import Expected
+from pqtestbed.chromium.page_plan import write_plan
 from pqtestbed.clients.base import Attempt, Closed, Request, Sample, Settings
 from pqtestbed.clients.line_protocol import LineClient
-from pqtestbed.model import NS_PER_S, Exchange
+from pqtestbed.model import NS_PER_MS, NS_PER_S, Exchange
 from pqtestbed.model.chromium import KEY_SHARES
+from pqtestbed.pages import waterfall
 from pqtestbed.protocols.workspace import Workspace
 from pqtestbed.servers.base import Endpoint
 from pqtestbed.system import process
 
 _PILOT = "Chromium's pilot"
 # Chromium tells of a handshake only with the answer to a request, which may come well after the timeout.
+# And a page's time begins only once its browser has started, and ends before its last requests may.
 _ANSWER_NS = 10 * NS_PER_S
 
 
-def chromium_request(exchange: Exchange, endpoint: Endpoint) -> Request:
+def chromium_request(workspace: Workspace, exchange: Exchange, endpoint: Endpoint) -> Request:
     suite = exchange.suite
     kex, leaf = suite.find(suite.kex), suite.find(suite.chain[-1])
     assert kex and leaf and leaf.code_point and endpoint.chain
@@ -39,14 +44,24 @@ def chromium_request(exchange: Exchange, endpoint: Endpoint) -> Request:
         cipher=suite.cipher,
         hello_retry=kex.name not in KEY_SHARES,
     )
-    key = x509.load_pem_x509_certificate(endpoint.chain.read_bytes()).public_key()
-    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
-    fields = {"expected": json.dumps(expected), "pin": base64.b64encode(digest).decode()}
+    fields = {"expected": json.dumps(expected), "pin": _pin(endpoint.chain)}
+    if page := exchange.har:
+        pins = list(map(_pin, (endpoint.chain, *endpoint.origin_chains[: page.origins])))
+        fields["page"] = str(write_plan(page, pins, workspace.new_folder()))
     return Request("chromium", Settings("chromium", fields), endpoint.port)
 
 
+def _pin(chain: Path) -> str:
+    key = x509.load_pem_x509_certificate(chain.read_bytes()).public_key()
+    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
+    return base64.b64encode(digest).decode()
+
+
 class ChromiumClient(LineClient):
-    """It reaches only these `addresses`, and by QUIC alone or by TCP alone."""
+    """It reaches only these `addresses`, and by QUIC alone or by TCP alone.
+
+    The last must be of a quick lane without loss, on which a page's browser warms up.
+    """
 
     def __init__(
         self, workspace: Workspace, place: process.Place, addresses: Sequence[str], is_udp: bool
@@ -99,7 +114,7 @@ class ChromiumClient(LineClient):
         return super().define(settings)
 
     def start(self, attempt: Attempt) -> None:
-        if attempt.page_bytes is None:
+        if attempt.page_bytes is None or "page" in attempt.request.settings.fields:
             self._timeouts_ns[attempt.id] = attempt.timeout_ns
             attempt = attempt._replace(timeout_ns=attempt.timeout_ns + _ANSWER_NS)
         super().start(attempt)
@@ -113,7 +128,9 @@ class ChromiumClient(LineClient):
         self._breakdowns.update(
             each.detail for each in reports if isinstance(each, Sample) and each.outcome == "command_error"
         )
-        return [self._within_timeout(each) if isinstance(each, Sample) else each for each in reports]
+        return [
+            self._within_timeout(_with_page(each)) if isinstance(each, Sample) else each for each in reports
+        ]
 
     def cpu_seconds(self) -> float:
         browser = process.tree(self._pilot.live_pid(_PILOT))
@@ -128,7 +145,16 @@ class ChromiumClient(LineClient):
         deadline_ns = sample.started_ns + timeout_ns
         if sample.finished_ns <= deadline_ns:
             return sample
-        tcp_ns = sample.tcp_ns if sample.tcp_ns <= deadline_ns else 0
-        return sample._replace(
-            outcome="timeout", tcp_ns=tcp_ns, handshake_ns=0, total_ns=0, finished_ns=deadline_ns
-        )
+        marks = "tcp_ns", "handshake_ns", "first_byte_ns", "first_paint_ns", "total_ns"
+        late: dict[str, Any] = {name: 0 for name in marks if getattr(sample, name) > deadline_ns}
+        return sample._replace(outcome="timeout", finished_ns=deadline_ns, waterfall="", **late)
+
+
+def _with_page(sample: Sample) -> Sample:
+    if not sample.page:
+        return sample
+    paint_ns, rows = json.loads(sample.page)
+    bars = [waterfall.Bar(*row).later_by((paint_ns - sample.started_ns) / NS_PER_MS) for row in rows]
+    return sample._replace(
+        page="", first_paint_ns=paint_ns, waterfall=waterfall.to_text(bars) if bars else ""
+    )

@@ -17,6 +17,8 @@ _OUTCOMES = {
     "ERR_ADDRESS": "connect_error",
     "RESPONSE": "http_error",
     "REDIRECT": "http_error",
+    # An error page in place of a script or an image.
+    "BLOCKED_BY_ORB": "http_error",
 }
 
 
@@ -39,8 +41,8 @@ def instant_ns(seconds: float, later_ms: float = 0) -> int:
     return round(seconds * 1e9 + later_ms * 1e6)
 
 
-def judge_response(response: dict[str, Any], expected: Expected, has_page: bool) -> Fields:
-    """Of a `Network.Response`. It has an outcome only if it is a failure."""
+def judge_response(response: dict[str, Any], expected: Expected, has_page: bool, status: int = 200) -> Fields:
+    """Of the first `Network.Response` on a connection. It has an outcome only if it is a failure."""
     timing, security = response.get("timing"), response.get("securityDetails")
     if not timing or not security or response["connectionReused"] or timing["connectEnd"] < 0:
         return failure("mismatch", "Chromium made no new connection")
@@ -51,18 +53,27 @@ def judge_response(response: dict[str, Any], expected: Expected, has_page: bool)
         marks["first_byte_ns"] = "receiveHeadersStart"
     found: Fields = {name: instant_ns(timing["requestTime"], timing[mark]) for name, mark in marks.items()}
     found |= {"group": security.get("keyExchangeGroup", ""), "hello_retry": int(expected.hello_retry)}
+    return found | judge_connection(response, expected, status)
+
+
+def judge_connection(response: dict[str, Any], expected: Expected, status: int) -> Fields:
+    """Of any response. Empty unless it is a failure."""
+    if not response.get("timing") or not (security := response.get("securityDetails")):
+        return failure("mismatch", "a response came over no connection")
     if security["protocol"] != ("QUIC" if expected.is_udp else "TLS 1.3"):
-        return found | failure("mismatch", f"Chromium spoke {security['protocol']}")
-    if found["group"] != expected.group:
-        return found | failure("mismatch", "another group was negotiated")
+        return failure("mismatch", f"Chromium spoke {security['protocol']}")
+    if security.get("keyExchangeGroup") != expected.group:
+        return failure("mismatch", "another group was negotiated")
     # A resumed handshake has none.
     if security.get("serverSignatureAlgorithm") != expected.signature:
-        return found | failure("mismatch", "the server signed with another scheme, or not at all")
+        return failure("mismatch", "the server signed with another scheme, or not at all")
     if not expected.cipher.startswith(f"TLS_{security['cipher']}_"):
-        return found | failure("mismatch", "another cipher was negotiated")
-    if response["status"] != 200:
-        return found | failure("http_error", f"status {response['status']}")
-    return found
+        return failure("mismatch", "another cipher was negotiated")
+    return judge_status(response, status)
+
+
+def judge_status(response: dict[str, Any], status: int) -> Fields:
+    return {} if response["status"] == status else failure("http_error", f"status {response['status']}")
 
 
 def judge_error(name: str, has_response: bool) -> Fields:

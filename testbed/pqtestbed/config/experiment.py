@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from pqtestbed.config.nodes import Node, from_python, to_python
 from pqtestbed.config.schemes import Schemes
 from pqtestbed.config.yaml_file import read_yaml
 from pqtestbed.errors import InputError
-from pqtestbed.model import Experiment, limits
+from pqtestbed.model import Cell, Experiment, limits
 from pqtestbed.model.experiment import AXES, ENDINGS, LISTS, SECTIONS, SETTINGS
 from pqtestbed.model.keys import field_names
 from pqtestbed.model.spelling import nearest
@@ -94,7 +94,7 @@ def _read(root: Node, file: Path | None, serving: bool, is_whole: bool) -> Exper
     experiment = Experiment(
         **{field_names(Experiment)[name]: value for name, value in settings.items()},
         providers=providers,
-        share=tuple(_shared(node, file) for node, file in _files("share", found, context)),
+        share=tuple(_shared(node, file, grid.cells) for node, file in _files("share", found, context)),
         cells=grid.cells,
         members=grid.members,
         source=to_python(root),
@@ -141,11 +141,15 @@ def _files(name: str, found: Found, context: Context) -> list[tuple[Node, UserFi
     return [(item, file) for file, item in files.items()]
 
 
-def _shared(node: Node, file: UserFile) -> UserFile:
+def _shared(node: Node, file: UserFile, cells: Sequence[Cell]) -> UserFile:
     """Its copy keeps its place, since commands run in the experiment's folder."""
     first = Path(os.path.normpath(node.text or "")).parts[0]
     if first in ("/", "..") or first.startswith("~"):
         raise node.error("share: takes files within the experiment's folder, by their paths from there")
     if first in OUR_NAMES:
         raise node.error(f"share: a run has a {first} of its own; move or rename the file")
+    if any(cell.workload.har and cell.workload.har.path == file.path for cell in cells):
+        raise node.error(
+            "share: a HAR file holds cookies and tokens; the run keeps its shape without being told"
+        )
     return file

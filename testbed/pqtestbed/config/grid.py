@@ -129,14 +129,19 @@ def _imply_browser(entries: dict[str, list[Written]], found: Found) -> None:
     hellos = [entry.axes.get("hello", []) for entry in entries.get("tls", ())]
     speaks_of_browsers = any("browser" in each for each in hellos)
     has_users = "users" in found or any("weight" in entry.axes for entry in entries.get("link", ()))
-    if not (speaks_of_browsers or has_users):
+    has_page = any("har" in entry.axes for entry in entries.get("workload", ()))
+    if not (speaks_of_browsers or has_users or has_page):
         return
-    unsaid = [Written(next(found[name][1] for name in ("tls", "link", "users") if name in found), {}, {})]
+    unsaid = [
+        Written(
+            next(found[name][1] for name in ("tls", "link", "users", "workload") if name in found), {}, {}
+        )
+    ]
     clients = [e for e in entries.setdefault("client", unsaid) if not e.axes.keys() & {"profile", "command"}]
     for entry in clients:
-        entry.axes["profile"] = ["browser"]
+        entry.axes["profile"] = ["chromium" if has_page else "browser"]
     # Where only some suites ask for a browser's hello, it is meant to set them apart.
-    for entry in entries["tls"] if clients and speaks_of_browsers else ():
+    for entry in entries["tls"] if clients and speaks_of_browsers and not has_page else ():
         entry.axes.setdefault("hello", ["minimal"])
 
 
@@ -148,7 +153,7 @@ def _cells_at(point: dict[str, Any], strata: list["Typical"]) -> Iterator[Cell]:
         cell = _cell_at(point, list(TRANSPORTS) if "protocol" in each.stratum.drawn else [protocol])
         if each.resume is not None:
             cell = replace(cell, suite=replace(cell.suite, resume=each.resume))
-        if each.size_bytes is not None and cell.workload.page_bytes is not None:
+        if each.size_bytes is not None and cell.workload.kind == "fetch":
             cell = replace(cell, workload=replace(cell.workload, size_bytes=each.size_bytes))
         yield replace(cell, protocol=protocol, link=each.link, users=each.stratum)
 

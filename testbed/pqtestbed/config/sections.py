@@ -182,6 +182,12 @@ def _target(point: Point, entry: Written) -> Point:
     return point
 
 
+def _workload(point: Point, entry: Written) -> Point:
+    if point.get("kind") == "page" and "har" not in point:
+        raise entry.error("kind", "a page needs its file; write `workload: {kind: page, har: site.har}`")
+    return point
+
+
 def _end(point: Point, entry: Written) -> Point:
     """A name stands for one program in tables and plots, also where versions are an axis."""
     if "name" in point and len(entry.axes.get("package", ())) > 1:
@@ -215,6 +221,7 @@ _STEPS: dict[str, tuple[_Step, _Step]] = {
     "tcp": (_as_written, partial(_by_end, Tcp)),
     "quic": (_as_written, partial(_by_end, Quic)),
     "target": (_target, _as_written),
+    "workload": (_as_written, _workload),
     "tls": (_suite, _suite_defaults),
     **dict.fromkeys(("client", "server"), (_as_written, _end)),
 }

@@ -24,11 +24,12 @@ from pqtestbed.model.scheme import SCHEME, Scheme
 from pqtestbed.model.stack import CLIENT_PROFILES, ClientEnd, Quic, ServerEnd, Stack
 from pqtestbed.model.suite import Exchange, Suite
 from pqtestbed.model.transports import DEFAULT_PROTOCOL, TRANSPORTS
+from pqtestbed.model.user_files import PageFile
 from pqtestbed.model.users import Stratum
-from pqtestbed.model.values import Choice, HostName, Name, Number
+from pqtestbed.model.values import Choice, HostName, Location, Name, Number
 
 Mode = Literal["live", "replay", "imported"]
-Metric = Literal["handshake", "tls", "first_byte", "total"]
+Metric = Literal["handshake", "tls", "first_byte", "first_paint", "total"]
 _Group = TypeVar("_Group", bound=Hashable)
 
 _Member = TypeVar("_Member")
@@ -59,10 +60,10 @@ MODES: dict[Mode, ModeKind] = {
 @dataclass(frozen=True)
 class Workload:
     kind: Annotated[
-        Literal["handshake", "fetch", "throughput"],
+        Literal["handshake", "fetch", "throughput", "page"],
         Key(
             "kind",
-            Choice(("handshake", "fetch", "throughput")),
+            Choice(("handshake", "fetch", "throughput", "page")),
             "What is measured",
             column="workload",
             title="workload",
@@ -110,6 +111,16 @@ class Workload:
             title="server load",
         ),
     ] = 0.0
+    har: Annotated[
+        PageFile | None,
+        Key(
+            "har",
+            Location("file", "page"),
+            "A HAR file, whose page Chromium loads a stand-in of",
+            workloads=("page",),
+            title="page",
+        ),
+    ] = None
 
     @property
     def is_throughput(self) -> bool:
@@ -131,6 +142,8 @@ class Workload:
 
     @property
     def page_bytes(self) -> int | None:
+        if self.har:
+            return self.har.transfer_bytes
         return None if self.kind == "handshake" else self.size_bytes
 
 
@@ -189,8 +202,10 @@ class Cell:
 
     @classmethod
     def making(cls, exchange: Exchange, **others: Any) -> "Cell":
-        stack, suite, page_bytes = exchange
+        stack, suite, page_bytes, har = exchange
         workload = Workload() if page_bytes is None else Workload("fetch", page_bytes)
+        if har:
+            workload = Workload("page", har=har)
         return cls(**stack._asdict(), suite=suite, workload=workload, **others)
 
     @cached_property
@@ -253,7 +268,7 @@ class Cell:
                 {"compression": "none", "ocsp": False} if suite.resume else {"early_data": False}
             )
             suite = replace(suite, **unused)
-        return Exchange(self.stack, suite, self.workload.page_bytes)
+        return Exchange(self.stack, suite, self.workload.page_bytes, self.workload.har)
 
     @cached_property
     def stack(self) -> Stack:

@@ -21,3 +21,6 @@ SCHEMES = 128
 # Of `users`: its file, and the points that its lists make.
 USER_ROWS, USER_FILE_BYTES = 3_000_000, 400_000_000
 POPULATIONS = 20
+# Twice a heavy news page. A HAR file also holds the bodies, and perhaps other pages.
+PAGE_REQUESTS, PAGE_ORIGINS, PAGE_BYTES = 2000, 200, 400_000_000
+HAR_ENTRIES, HAR_BYTES = 20_000, 400_000_000

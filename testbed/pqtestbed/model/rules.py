@@ -6,7 +6,7 @@ A cell that breaks a rule is unsupported, and an experiment is refused if no cel
 import functools
 from collections.abc import Callable, Collection
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from pqtestbed.algorithms.openssl_names import why_not_tls
 from pqtestbed.errors import InputError
@@ -117,6 +117,17 @@ def _unpoolable(cell: Cell) -> str:
     return next(filter(None, (each.why_not_pooled for each in cell.link.impairments.values())), "")
 
 
+def _beyond_chromium(feature: Feature, why: str) -> Rule:
+    """Our own client is no remedy for a page."""
+    reason = f"{why}; use `client: browser`"
+    return Rule(
+        feature,
+        _CHROMIUM,
+        reason,
+        lambda cell: f"{why}, and a page needs Chromium" if cell.workload.har else reason,
+    )
+
+
 _LIVE, _REPLAY, _IMPORTED = _is("mode", "live"), _is("mode", "replay"), _is("mode", "imported")
 _QUIC, _THROUGHPUT, _LOAD = _is("protocol", "quic"), _is("workload", "throughput"), _with("load_pct")
 _TARGET = Feature("`target`", lambda cell: cell.target, (("target", "host"),))
@@ -124,6 +135,7 @@ _ANY_SERVER = Feature("`target.ca`", lambda cell: cell.target and cell.target.ca
 _CLIENT_COMMAND = _with("client_command", label="`client.command`")
 _COMMAND = _with("client_command", "server_command")
 _CHROMIUM = _where("`client: chromium`", lambda cell: cell.client.is_chromium, "client_profile")
+_PAGE = _is("workload", "page")
 _SLOWED = _with("client_slowdown", "client_device", "server_slowdown", "server_device")
 _MODELLED = _where("A modelled scheme", lambda cell: cell.suite.schemes, "sig", "kex")
 _MTC, _EARLY_DATA, _OCSP = _with("mtc"), _with("early_data"), _with("ocsp")
@@ -137,10 +149,18 @@ POOLING, GATE, COMPARE = Feature("Pooling"), Feature("`--fail-over`"), Feature("
 HEADROOM, EXEC, SERVE, PCAP = (Feature(f"`{name}`") for name in ("headroom", "exec", "serve", "--pcap"))
 RAW_EXPORT = Feature("pq-tls-benchmark's format")
 METRICS: dict[Metric | None, Feature] = {
-    name: Feature(f"`metric: {name}`") for name in (None, "handshake", "tls", "first_byte", "total")
+    name: Feature(f"`metric: {name}`") for name in (None, *get_args(Metric))
 }
 
 RULES = [
+    Rule(
+        _where(
+            "Any other `client`", lambda cell: not cell.client.is_chromium, "client_profile", "client_command"
+        ),
+        _PAGE,
+        "only the real browser loads a page; set `client: chromium`, or leave it out",
+    ),
+    Rule(_with("certificate"), _PAGE, "each origin of a page needs a chain of its own; give yours as `like`"),
     Rule(_COMMAND, _REPLAY, "a command can't be replayed; it needs `mode: live`"),
     Rule(_COMMAND, _SLOWED, "a command can't be slowed down"),
     Rule(
@@ -204,7 +224,7 @@ RULES = [
         "try that client with `pqtestbed exec`",
     ),
     *(
-        Rule(feature, _CHROMIUM, f"{why}; use `client: browser`")
+        _beyond_chromium(feature, why)
         for feature, why in (
             (_REPLAY, "Chromium can't be replayed"),
             (_SLOWED, "Chromium can't be slowed down"),
@@ -357,8 +377,14 @@ RULES = [
         METRICS["first_byte"],
         "a bare handshake has no first byte; that takes `workload: fetch`",
     ),
+    Rule(
+        Feature("Any other workload", lambda cell: not cell.workload.har),
+        METRICS["first_paint"],
+        "only `workload: page` has a first paint",
+    ),
     *(Rule(_IMPORTED, METRICS[name], "imported samples hold only one time") for name in ("tls", "total")),
     Rule(_TARGET, POOLING, "a real network's losses can't be counted"),
+    Rule(_PAGE, POOLING, "the packets of a page's many connections are not counted"),
     Rule(_USERS, POOLING, "each user has a link of their own"),
     Rule(_IMPORTED, POOLING, "imported samples have no packet counts"),
     Rule(_THROUGHPUT, POOLING, "under throughput, connections compete for their lane"),
@@ -408,6 +434,7 @@ RULES = [
         RAW_EXPORT,
         "it can't hold QUIC, whose times would pass for TCP's",
     ),
+    Rule(_PAGE, RAW_EXPORT, "it can't hold a page's times, which would pass for one connection's"),
     Rule(_MODELLED, RAW_EXPORT, "it can't hold the mark of a modelled scheme"),
     Rule(_TARGET, RAW_EXPORT, "it can't hold a real network, whose RTT and loss were not set"),
     Rule(_THROUGHPUT, RAW_EXPORT, "it can't hold throughput"),

@@ -10,7 +10,7 @@ from pqtestbed.model.keys import BYTES, Key
 from pqtestbed.model.quantities import COUNT, SIZE
 from pqtestbed.model.scheme import Scheme, find_modelled
 from pqtestbed.model.stack import Stack
-from pqtestbed.model.user_files import SiteChain
+from pqtestbed.model.user_files import PageFile, SiteChain
 from pqtestbed.model.values import (
     AlgorithmName,
     CertificateFiles,
@@ -206,16 +206,17 @@ class Suite:
 
 
 class Exchange(NamedTuple):
-    """What a connection does, on whatever link: a suite's handshake, and perhaps a fetch."""
+    """What a connection does, on whatever link: a suite's handshake, and perhaps a fetch or a whole page."""
 
     stack: Stack
     suite: Suite
     page_bytes: int | None = None
+    har: PageFile | None = None
 
     @property
     def handshake(self) -> "Exchange":
         """Or the whole of it, if its client can't stop there."""
-        return self._replace(page_bytes=None) if self.stack.client.program.times_handshake else self
+        return self._replace(page_bytes=None, har=None) if self.stack.client.program.times_handshake else self
 
     @property
     def tls_suite(self) -> Suite:
@@ -224,4 +225,6 @@ class Exchange(NamedTuple):
 
     @property
     def id(self) -> str:
-        return content_id(self.suite, self.page_bytes, *(() if self.stack == Stack() else self.stack))
+        return content_id(
+            self.suite, self.har or self.page_bytes, *(() if self.stack == Stack() else self.stack)
+        )

@@ -25,6 +25,15 @@ class UserFile:
 
 
 @dataclass(frozen=True)
+class PageFile(UserFile):
+    """Its digest is of the page's shape, which pages/reading.py gives."""
+
+    requests: int = field(kw_only=True, compare=False)
+    origins: int = field(kw_only=True, compare=False)
+    transfer_bytes: int = field(kw_only=True, compare=False)
+
+
+@dataclass(frozen=True)
 class SiteChain:
     """A real site's certificates. With `key` and `ca` they are served, and without them imitated."""
 

@@ -162,7 +162,7 @@ class Location:
 
     what: Literal["file", "directory"]
     # If we parse it, a run keeps what we made of it. config/parsed_files.py does that.
-    holds: Literal["certificates", "timings", "text"] | None = None
+    holds: Literal["certificates", "timings", "text", "page"] | None = None
     # The server half makes these or never reads them, so it can share one file with the client half.
     client_only: bool = False
 

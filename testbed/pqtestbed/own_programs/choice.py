@@ -12,6 +12,7 @@ from pqtestbed.model import SERVER_NAME, Exchange, Stack, Suite
 from pqtestbed.own_programs import job as command_job
 from pqtestbed.own_programs.client import CommandClient, command_request
 from pqtestbed.own_programs.server import CommandServer
+from pqtestbed.pages.stand_in import origin_name
 from pqtestbed.protocols import protocol_for
 from pqtestbed.protocols.base import Requests
 from pqtestbed.protocols.workspace import Workspace
@@ -24,9 +25,10 @@ class Programs:
         self._workspace, self._stack, self._protocol = workspace, stack, protocol_for(stack)
         self._scratch: dict[int, Path] = {}
 
-    def site(self, suite: Suite, port: int, other_groups: tuple[str, ...]) -> Site:
+    def site(self, suite: Suite, port: int, other_groups: tuple[str, ...], origins: int = 0) -> Site:
         credentials = self._workspace.credentials(Exchange(self._stack, suite).tls_suite)
-        return Site(suite, credentials, port, other_groups)
+        own = (self._workspace.credentials(suite, origin_name(number + 1)) for number in range(origins))
+        return Site(suite, credentials, port, other_groups, tuple(own))
 
     def server(self, sites: Sequence[Site], options: ServerOptions) -> Server:
         end = self._stack.server
@@ -43,7 +45,7 @@ class Programs:
         return self._protocol.server(self._workspace, sites, options)
 
     def client(self, place: Place, recorder: FlightRecorder | None, addresses: Sequence[str]) -> Client:
-        """`addresses` are the server's, on all lanes."""
+        """`addresses` are the server's, on all lanes, and those of the controls come last."""
         workspace = self._workspace
         if self._stack.client.is_chromium:
             return ChromiumClient(workspace, place, addresses, self._stack.transport.is_udp)
@@ -54,9 +56,9 @@ class Programs:
         return self._protocol.client(workspace, place, recorder)
 
     def requests(self, exchange: Exchange, endpoint: Endpoint, keylog: Path | None) -> Requests:
-        """They are the same for all exchanges with one `handshake`."""
+        """They are the same for all exchanges with one `handshake`, but for pages."""
         if self._stack.client.is_chromium:
-            request = chromium_request(exchange, endpoint)
+            request = chromium_request(self._workspace, exchange, endpoint)
             return Requests(request, load=request)
         if not self._stack.client.command:
             return self._protocol.requests(exchange.suite, endpoint, keylog)

@@ -9,7 +9,7 @@ from typing import Self
 
 from pqtestbed.certificates import Credentials, issue_credentials, openssl_environment
 from pqtestbed.clients.flight_recorder import FlightRecorder
-from pqtestbed.model import Suite
+from pqtestbed.model import SERVER_NAME, Suite
 from pqtestbed.toolchain import Toolchain
 from pqtestbed.toolchain.providers import refuse_clashes
 
@@ -26,7 +26,7 @@ class Workspace:
             env={"PATH": os.defpath},
             process_group=0,
         )
-        self._credentials: dict[Suite, Credentials] = {}
+        self._credentials: dict[tuple[Suite, str], Credentials] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -40,12 +40,13 @@ class Workspace:
     def new_recorder(self) -> FlightRecorder:
         return FlightRecorder(self.toolchain.prefix, self.new_folder() / "flights")
 
-    def credentials(self, suite: Suite) -> Credentials:
-        suite = suite.unnamed
-        if suite not in self._credentials:
+    def credentials(self, suite: Suite, server_name: str = SERVER_NAME) -> Credentials:
+        if (key := (suite.unnamed, server_name)) not in self._credentials:
             folder = self._directory / "credentials"
-            self._credentials[suite] = issue_credentials(self.toolchain, suite, folder, self.providers)
-        return self._credentials[suite]
+            self._credentials[key] = issue_credentials(
+                self.toolchain, suite.unnamed, folder, self.providers, server_name=server_name
+            )
+        return self._credentials[key]
 
     def client_environment(self, *, builtin: bool = True) -> dict[str, str]:
         """For s_timer, which has our provider built in, or else for any other client."""

@@ -10,6 +10,7 @@ from pqtestbed.certificates import Credentials
 from pqtestbed.clients.flight_recorder import FlightRecorder
 from pqtestbed.errors import UnsupportedError
 from pqtestbed.model import SERVER_NAME, Cell, Suite
+from pqtestbed.pages.stand_in import StandIn
 from pqtestbed.system import process
 from pqtestbed.system.scoped import Scoped
 
@@ -26,6 +27,8 @@ class Endpoint:
     server_name: str = SERVER_NAME
     # None for a server that is reached by the addresses of a network's lanes.
     address: str | None = None
+    # Those of a page's origins, from the first on.
+    origin_chains: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,20 @@ class Site:
     credentials: Credentials
     port: int
     other_groups: tuple[str, ...] = ()
+    # For the origins of pages, which it serves by name on the same port.
+    origins: tuple[Credentials, ...] = ()
 
     @property
     def endpoint(self) -> Endpoint:
         files = self.credentials
         return Endpoint(
-            self.port, files.ca, files.chain, files.client_chain, files.client_key, self.suite.server_name
+            self.port,
+            files.ca,
+            files.chain,
+            files.client_chain,
+            files.client_key,
+            self.suite.server_name,
+            origin_chains=tuple(each.chain for each in self.origins),
         )
 
 
@@ -77,6 +88,8 @@ class ServerOptions:
     recorder: FlightRecorder | None = None
     # A file of the user's own settings.
     directives: Path | None = None
+    # Each origin of each site serves them all.
+    stand_ins: Collection[StandIn] = ()
 
 
 def write_pages(folder: Path, sizes: Collection[int]) -> Path:

@@ -16,6 +16,7 @@ from pqtestbed.algorithms import openssl_names
 from pqtestbed.certificates.openssl import Openssl
 from pqtestbed.errors import HostError, InputError, UnsupportedError
 from pqtestbed.model import Cell, Quic, limits
+from pqtestbed.pages.stand_in import origin_name
 from pqtestbed.servers.base import Endpoint, Server, ServerOptions, Site, SiteError, write_pages
 from pqtestbed.servers.worker import Worker, descriptor_limit
 from pqtestbed.system import process
@@ -103,6 +104,8 @@ class Nginx(Server):
     def _write_files(self) -> None:
         self.log.write_bytes(b"")
         write_pages(self._directory / "pages", {0, *self._options.page_sizes})
+        for stand_in in self._options.stand_ins:
+            stand_in.write(self._directory / "pages")
         if directives := self._options.directives:
             (self._directory / _DIRECTIVES).write_text(read_text(directives, limits.FILE_BYTES), "utf-8")
         # Kept across restarts, so that a client's ticket stays good.
@@ -121,8 +124,10 @@ class Nginx(Server):
         suite, files, address = site.suite, site.credentials, self._options.address
         folder = self._directory / f"site{site.port}"
         folder.mkdir(mode=0o700, exist_ok=True)
-        shutil.copy(files.chain, folder / "chain.pem")
-        shutil.copy(files.key, folder / "key.pem")
+        origins = {origin_name(number): each for number, each in enumerate(site.origins, 1)}
+        for name, own in ({"": files} | origins).items():
+            shutil.copy(own.chain, folder / f"{name}chain.pem")
+            shutil.copy(own.key, folder / f"{name}key.pem")
         if files.ocsp:
             shutil.copy(files.ocsp, folder / "ocsp.der")
         if files.client_ca:
@@ -132,6 +137,7 @@ class Nginx(Server):
         return {
             "suite": suite,
             "folder": folder.name,
+            "origins": list(origins),
             "staples": files.ocsp is not None,
             "listen": f"[{address}]:{site.port}" if ":" in address else f"{address}:{site.port}",
             "groups": ":".join(dict.fromkeys(map(tls_name, (suite.kex, *site.other_groups)))),

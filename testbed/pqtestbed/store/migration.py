@@ -40,6 +40,7 @@ _UNSAID: _Json = {
         **{"intermediates": "sent", "compression": "none", "early_data": False, "ocsp": False},
         **{"mtc": "none", "mtc_hashes": 0, "mtc_cosignatures": 0},
     },
+    "workload": {"har": None},
     "client": {"name": None, "command": None, "package": None, "profile": "plain"},
     "server": {"name": None, "command": None, "package": None, "nginx": None, "build": "patched"},
 }

@@ -5,6 +5,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +22,20 @@ from pqtestbed.store.samples import read_tables
 Times = NDArray[np.float64]
 
 COUNTS = ("bytes_sent", "bytes_received", "segments_sent")
+PAGE_COUNTS = ("connections", "paint_handshakes", "load_handshakes")
 _JOINED_ROWS = 30_000
 _NUMBERED = ("lane", "recording")
 # Each part numbers its own.
 _NUMBERS_PER_PART = 1 << 32
+
+
+class Waterfall(NamedTuple):
+    """Of one load of a page. `time_ms` is the time that percentiles describe."""
+
+    time_ms: float
+    first_paint_ms: float
+    total_ms: float
+    bars: str
 
 
 class Gathered:
@@ -40,6 +51,8 @@ class Gathered:
         self._times = {self.column: array("d")}
         if cell.has_first_byte:
             self._times["first_byte_ms"] = array("d")
+        if cell.workload.har:
+            self._times |= {name: array("d") for name in ("total_ms", "first_paint_ms", "handshake_ms")}
         if cell.rtt_column:
             self._times[cell.rtt_column] = array("d")
         # By column, then by position: how long each unfinished attempt had taken.
@@ -50,6 +63,7 @@ class Gathered:
         self._draws = array("i") if statistics.estimator == "pooled" and not why_direct(cell) else None
         # Each attempt's user, and that user's values as they are stored.
         self.users, self.user_values = array("q"), list[str]()
+        self.waterfalls: list[Waterfall] = []
         # Sizes take few values, so counts keep their memory flat.
         self._sizes: dict[str, Counter[float]] = defaultdict(Counter)
 
@@ -104,7 +118,7 @@ class Gathered:
             self._shared[name].frombytes((started if name == "started_s" else rows[name]).tobytes())
         if self._draws is not None:
             self._draws.frombytes(draws_of(rows).tobytes())
-        for name in COUNTS:
+        for name in (*COUNTS, *PAGE_COUNTS) if cell.workload.har else COUNTS:
             values = rows[name][rows["ok"] > 0]
             self._sizes[name].update(values[~np.isnan(values)].tolist())
 
@@ -114,7 +128,8 @@ class Gathered:
         whole = cls(cell.id, cell, several[0].backend, statistics)
         for name in ("count", "disturbed", "failed", "unfinished"):
             setattr(whole, name, sum(getattr(each, name) for each in several))
-        for each, name in itertools.product(several, COUNTS):
+        whole.waterfalls = [waterfall for each in several for waterfall in each.waterfalls]
+        for each, name in itertools.product(several, (*COUNTS, *PAGE_COUNTS)):
             for size, count in each._sizes[name].items():
                 whole._sizes[name][size] += round(1e9 * each.cell.weight_pct * count / each.count)
         return whole
@@ -150,6 +165,15 @@ def gather(
                     own | {column: own[column] + first_numbers.get(part_id, 0) for column in _NUMBERED}
                 )
                 gathered.parts.add(str(part_id))
+            if len(kept) and cells[name].workload.har:
+                times = (
+                    times_of(cells[name], each, own)
+                    for each in (gathered.column, "first_paint_ms", "total_ms")
+                )
+                bars = (table["waterfall"][row].as_py() for row in kept.tolist())
+                gathered.waterfalls += [
+                    Waterfall(*each) for each in zip(*times, bars, strict=True) if each[-1]
+                ]
             if len(kept) and cells[name].users:
                 values, places = user_values = user_values or distinct(table, "user_values")
                 gathered.users.extend(numbers["user"][kept].astype(int).tolist())

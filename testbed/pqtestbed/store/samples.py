@@ -57,6 +57,13 @@ _COLUMNS: dict[str, Any] = {
     "user": pa.int64(),
     # JSON: by column, what sets that user apart from the others.
     "user_values": pa.string(),
+    "first_paint_ms": pa.float64(),
+    "connections": pa.int64(),
+    # Those on the critical path to a page's first paint, and to its load event.
+    "paint_handshakes": pa.int64(),
+    "load_handshakes": pa.int64(),
+    # JSON: the bars of pages/waterfall.py.
+    "waterfall": pa.string(),
 }
 SCHEMA = pa.schema(_COLUMNS)
 # Without these, a row can't be counted.

@@ -61,13 +61,13 @@ class Connector:
         if cell.link.is_renewed and not cell.users:
             ready.renew = lambda address: network.renew(lanes[address].index)
         if cell.link.obstacle:
-            wave = 1 if self._one_at_a_time else min(FIRST_WAVE, len(lanes))
+            wave = 1 if self._one_at_a_time or cell.workload.har else min(FIRST_WAVE, len(lanes))
             ready.breakage = Breakage(cell, lambda at: network.recent_counters(lanes[at]), loss_free_ns, wave)
         return ready
 
     def requests(self, cell: Cell, keylog: Path | None = None) -> Requests:
         """Raises an UnsupportedError if the server or the client can't do what the cell asks."""
-        key = cell.exchange.handshake, self.server.endpoint(cell)
+        key = cell.exchange if cell.workload.har else cell.exchange.handshake, self.server.endpoint(cell)
         if key not in self._requests:
             requests = self.testbed.programs.requests(*key, keylog)
             for client, request in itertools.product(self.testbed.clients, filter(None, requests)):

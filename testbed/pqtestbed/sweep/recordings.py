@@ -25,6 +25,8 @@ def connections_wanted(cells: Iterable[Cell], job: Job) -> dict[Exchange, int]:
     for cell in cells:
         own = min(_MOST, job.wanted.get(cell.id, _MOST)) if cell.mode == "replay" else 0
         fewest = _FOR_FLIGHTS if cell.mode == "live" and cell.exchange != cell.exchange.handshake else FEWEST
+        # A page takes a second, and is not recorded.
+        fewest = 1 if cell.workload.har else fewest
         wanted[cell.exchange] = max(fewest, own, wanted.get(cell.exchange, 0))
     return wanted
 

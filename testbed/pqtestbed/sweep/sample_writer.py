@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from pqtestbed import algorithms
 from pqtestbed.model import NS_PER_MS, NS_PER_S, ColumnValue, Suite
+from pqtestbed.pages.waterfall import critical_handshakes, from_text
 from pqtestbed.store import samples
 from pqtestbed.store.manifest import Part
 from pqtestbed.store.samples import Folder, Packed
@@ -119,6 +120,14 @@ class SampleWriter:
         }
         if attempt.visit:
             row |= attempt.visit.columns(cell)
+        if cell.workload.har:
+            row |= {
+                "first_paint_ms": _since(origin_ns, sample.first_paint_ns),
+                "connections": sample.connections,
+            }
+        if sample.waterfall:
+            row["paint_handshakes"], row["load_handshakes"] = critical_handshakes(from_text(sample.waterfall))
+            row["waterfall"] = sample.waterfall
         if sample.rtt_ns:
             row["min_rtt_ms"] = sample.rtt_ns / NS_PER_MS
         if sample.outcome == "unfinished":

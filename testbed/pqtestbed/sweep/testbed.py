@@ -15,6 +15,7 @@ from pqtestbed.model import NS_PER_S, Backend, Cell, Link, Tcp
 from pqtestbed.netns import Lane
 from pqtestbed.netns.checks.trials import Passed
 from pqtestbed.own_programs.choice import Programs
+from pqtestbed.pages.stand_in import stand_in_for
 from pqtestbed.protocols import protocol_for
 from pqtestbed.protocols.workspace import Workspace
 from pqtestbed.servers.base import Server, ServerOptions
@@ -96,7 +97,13 @@ class Testbed:
         self._serving.close()
         workspace, suites = self.setup.workspace, dict.fromkeys(cell.exchange.suite for cell in cells)
         ports = enumerate(suites, first_port or self._free_port)
-        sites = [self.programs.site(suite, port, other_groups) for port, suite in ports]
+        pages = {cell: cell.workload.har for cell in cells if cell.workload.har}
+        origins = max((page.origins for page in pages.values()), default=0)
+        sites = [self.programs.site(suite, port, other_groups, origins) for port, suite in ports]
+        for cell, page in pages.items():
+            # A trial's cell has no lanes of its own.
+            for lane in self.lanes.get(cell.id) or itertools.chain(*self.lanes.values()):
+                self.network.add_origins(lane, page.origins)
         if credentials:
             sites = [replace(site, credentials=credentials) for site in sites]
         if not cells[0].server.program.is_ours:
@@ -104,6 +111,7 @@ class Testbed:
             self._free_port += len(sites)
         options = ServerOptions(
             page_sizes={*other_pages, *(cell.workload.page_bytes or 0 for cell in cells)},
+            stand_ins=list(map(stand_in_for, set(pages.values()))),
             workers=self.plan.workers,
             address=self._any_address,
             place=self._server_place,

@@ -10,11 +10,7 @@ from pqtestbed.errors import InputError
 
 def read_text(path: Path, limit_bytes: int | None) -> str:
     """From UTF-8, UTF-16 or Windows-1252, with every line ending as a line feed."""
-    try:
-        text, _ = ftfy.guess_bytes(read_bytes(path, limit_bytes))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}:1: damaged UTF-16: {error.reason}; save it as text in UTF-8") from None
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = decoded(path, limit_bytes)
     if control := re.search("[\x00-\x08\x0e-\x1f\x7f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(
@@ -22,6 +18,15 @@ def read_text(path: Path, limit_bytes: int | None) -> str:
             f"U+{ord(control[0]):04X}; save it as text in UTF-8"
         )
     return text
+
+
+def decoded(path: Path, limit_bytes: int | None) -> str:
+    """The same, with any control characters."""
+    try:
+        text, _ = ftfy.guess_bytes(read_bytes(path, limit_bytes))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}:1: damaged UTF-16: {error.reason}; save it as text in UTF-8") from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(path: Path, limit_bytes: int | None) -> bytes:

@@ -15,7 +15,7 @@ from pqtestbed.cli.arguments import add_backend, add_experiment
 from pqtestbed.errors import InputError
 from pqtestbed.model import Experiment, group_by, rules
 from pqtestbed.model.experiment import fewest_to_bound
-from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE, Forecast
+from pqtestbed.sweep.plan.estimate import DEFAULT_TARGET_RATE, Forecast, page_attempt_s
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,6 +70,12 @@ def execute(arguments: argparse.Namespace) -> int:
         forecast = Forecast(experiment, arguments.target_rate, is_root=os.geteuid() == 0)
         if experiment.budget_ns and any(cell.workload.is_paced for cell in experiment.measurable):
             print(_within_budget(forecast.samples_within(experiment.budget_ns), experiment), file=sys.stderr)
+        if pages_s := [page_attempt_s(cell) for cell in experiment.measurable if cell.workload.har]:
+            print(
+                "pages load one at a time, each in a new Chromium: an attempt costs about a second "
+                f"beside the load itself, and here about {sum(pages_s) / len(pages_s):.1f} s in all",
+                file=sys.stderr,
+            )
         time = forecast.time(report=not arguments.no_report)
         print(
             f"{count:,} cell{'' if count == 1 else 's'}; estimated time on two cores: {time}", file=sys.stderr

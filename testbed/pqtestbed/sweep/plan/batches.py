@@ -33,6 +33,9 @@ _LIKE_WEIGHT, _SAME_WEIGHT = 2, 1.2
 _FIRST_UTILISATION = 0.15
 # Under `workload.load`, the timed connections must add little to it.
 _UTILISATION_UNDER_LOAD = 0.1
+_LOOKS_FOR_A_TURN_PER_S = 75
+# Between two pages.
+CONTROLS_PER_PAGE = 3
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,19 @@ class Group(NamedTuple):
 
     @property
     def is_real_time(self) -> bool:
-        """Whether each step is so short, and so well known, that nothing need interrupt it."""
-        return self.cpu_ns <= _HEAVY_NS and all(
-            c.stack.is_ours and not c.workload.loads_server for c in self.cells
+        """Whether each step is so short, and so well known, that nothing need interrupt it.
+
+        A page's browser takes every core, and the link and the server must not wait for it.
+        """
+        is_light = self.cpu_ns <= _HEAVY_NS
+        return self.loads_pages or (
+            is_light and all(c.stack.is_ours and not c.workload.loads_server for c in self.cells)
         )
+
+    @property
+    def loads_pages(self) -> bool:
+        """If so, each attempt has the machine to itself, and `cpu_ns` is of the controls between them."""
+        return self.cells[0].workload.har is not None
 
 
 class Batch(NamedTuple):
@@ -118,6 +130,9 @@ def split_by_link(cells: Iterable[Cell], count: int, pooled: Collection[Cell] = 
 
 
 def _group(cells: Sequence[Cell], costs: Costs, cores: int) -> Group:
+    if cells[0].workload.har:
+        control_ns = statistics.fmean(costs[cell.exchange.handshake].cpu_ns(cell.mode) for cell in cells)
+        return Group(cells, control_ns, _LOOKS_FOR_A_TURN_PER_S, _LOOKS_FOR_A_TURN_PER_S)
     each_ns = [costs[cell.exchange].cpu_ns(cell.mode) for cell in cells]
     cpu_ns = statistics.fmean(each_ns, list(map(attempts_share, cells)))
     per_core_per_s, workers = NS_PER_S / cpu_ns, _workers(cores)
@@ -136,6 +151,8 @@ def _batch(cells: Sequence[Cell], costs: Costs, cores: int, pooled: Collection[C
     classes = _weight_classes({weight_ns(cell) for cell in cells})
 
     def group_key(cell: Cell) -> Hashable:
+        if cell.workload.har:
+            return cell.workload.kind
         if cell.workload.load_pct:
             return _testbed_key(cell), cell.exchange, cell.workload.load_pct
         return cell.mode, classes[weight_ns(cell)]

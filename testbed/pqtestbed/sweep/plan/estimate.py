@@ -28,6 +28,10 @@ _ADDED_SHARE = 0.2
 _PACKETS_BESIDE_DATA = 6
 _SPACED_PACKET_NS = 120_000
 _FIRST_RETRY_NS = NS_PER_S
+# For a page: its browser's start and end with the controls after it, each request's CPU time, and each
+# origin's keys. Its round trips grow with the depth of its origins.
+_BROWSER_S, _REQUEST_S, _ORIGIN_S = 0.8, 0.003, 0.1
+_PAGE_ROUND_TRIPS, _DOUBLING_LOSS_PCT = 3, 2
 
 
 class Forecast:
@@ -94,6 +98,8 @@ class Forecast:
         seconds += sum(
             _SET_UP_PER_SUITE_S + _ALONE_CONNECTIONS * c.compute_ns[0] / NS_PER_S for c in costs.values()
         )
+        pages = [exchange.har for exchange in costs if exchange.har]
+        seconds += sum(2 * _BROWSER_S + _ORIGIN_S * page.origins for page in pages)
         once_s, seconds = seconds, 0
         for batch in self._batches:
             lanes = {name: each for testbed in batch.testbeds for name, each in testbed.lanes.items()}
@@ -141,6 +147,17 @@ def _connections(cell: Cell) -> int:
     return 2 if 0 < cell.backup_after_ns < cell.link.rtt_ns else 1
 
 
+def page_attempt_s(cell: Cell) -> float:
+    """Pages are loaded one at a time, each in a new browser."""
+    assert cell.workload.har
+    page, link = cell.workload.har, cell.link
+    round_trips = (
+        _PAGE_ROUND_TRIPS * math.log2(1 + page.origins) * (1 + link.mean_loss_pct / _DOUBLING_LOSS_PCT)
+    )
+    load_ns = round_trips * cross.full_rtt_ns(link) + guess_cost(cell.exchange).transmission_ns(link)
+    return _BROWSER_S + _REQUEST_S * page.requests + load_ns / NS_PER_S
+
+
 def _attempt_ns(cell: Cell, group: Group, cost: Cost) -> float:
     """A rate spaces the packets out, and then each wakes the link and an end by itself."""
     packets = (cost.bytes_up + cost.bytes_down) / PAYLOAD_BYTES
@@ -152,6 +169,8 @@ def _starting_s(
     group: Group, paced: float, lanes: Mapping[str, LanePlan], attempts: Mapping[Cell, float], costs: Costs
 ) -> float:
     """The CPU sets the pace, or else the lanes that carry one connection at a time."""
+    if group.loads_pages:
+        return sum(attempts[cell] * page_attempt_s(cell) for cell in group.cells)
     total = sum(attempts[cell] for cell in group.cells)
     if not total:
         return 0

@@ -23,6 +23,7 @@ _SPARE_LANES, _STALL_NS_PER_PCT = 3, 100 * NS_PER_MS
 # The metrics cache has an entry for each lane. An interval can only allow for its marks if there are several.
 _FEWEST_IF_COUPLED = 8
 _DOOMED_TIMES = 3
+_FOR_PAGES = 2
 
 
 class LanePlan(NamedTuple):
@@ -83,6 +84,15 @@ def plan_lanes(cell: Cell, cost: Cost, share: float, highest_per_s: float) -> La
         if link.obstacle and not cell.users:
             # Enough for the first wave, and for doomed attempts, which hold their lanes longer.
             fewest, held_ns = FIRST_WAVE + _SPARE_LANES, _DOOMED_TIMES * held_ns
+        if cell.workload.har:
+            # One is loaded at a time, and each lane has a route to every origin.
+            return LanePlan(
+                link,
+                cell.tcp,
+                max(_FOR_PAGES, _FEWEST_IF_COUPLED if cell.is_coupled else 0),
+                pause_ns,
+                exclusive=True,
+            )
         needed = _SPARE_LANES + math.ceil(highest_per_s * held_ns / NS_PER_S)
         count = max(fewest, min(needed, most, round(_EXCLUSIVE_LANES * share)))
         return LanePlan(link, cell.tcp, count, pause_ns, exclusive=True)

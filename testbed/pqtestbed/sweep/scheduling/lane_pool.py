@@ -46,10 +46,12 @@ class LanePool:
 
 
 class Turns:
-    """Of a server that takes one connection at a time. All lanes that lead to it share this."""
+    """Of a server that takes one connection at a time, or a machine that loads one page at a time."""
 
-    def __init__(self, is_idle: Callable[[], bool]) -> None:
+    def __init__(self, is_idle: Callable[[], bool] = lambda: True) -> None:
         self.is_taken = False
+        # How many turns others must have before the next of a pool that leaves them some.
+        self.owed = 0
         self.promised_to: LanePool | None = None
         self._is_idle, self._next_look_ns = is_idle, 0
 
@@ -64,23 +66,24 @@ class Turns:
 
 
 class TurnPool(LanePool):
-    """Lanes to such a server. If it `goes_first` and has to wait, it gets the next turn."""
+    """One that `goes_first` gets the next turn if it has to wait. After each, it `leaves` some to others."""
 
-    def __init__(self, lanes: LanePool, turns: Turns, goes_first: bool = False) -> None:
+    def __init__(self, lanes: LanePool, turns: Turns, goes_first: bool = False, leaves: int = 0) -> None:
         super().__init__(lanes.addresses, exclusive=True)
-        self._lanes, self._turns, self._goes_first = lanes, turns, goes_first
+        self._lanes, self._turns, self._goes_first, self._leaves = lanes, turns, goes_first, leaves
 
     def server_is_free(self, at_ns: int) -> bool:
-        return self._turns.is_free(at_ns)
+        return not (self._leaves and self._turns.owed) and self._turns.is_free(at_ns)
 
     def take(self, start_ns: int) -> str | None:
         turns = self._turns
         if self._goes_first and turns.promised_to is None:
             turns.promised_to = self
-        if turns.promised_to not in (None, self) or not turns.is_free(start_ns):
+        if turns.promised_to not in (None, self) or not self.server_is_free(start_ns):
             return None
         if address := self._lanes.take(start_ns):
             turns.is_taken, turns.promised_to = True, None
+            turns.owed = self._leaves or max(0, turns.owed - 1)
         return address
 
     def give_back(self, address: str, at_ns: int, failed: bool = False) -> None:

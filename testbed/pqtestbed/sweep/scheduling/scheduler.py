@@ -172,6 +172,9 @@ class Scheduler:
     def _start_cell(self, window: Window) -> Start | None:
         if not self.is_starting or self.open_attempts >= self._most_open:
             return None
+        # A cell that is asked in vain loses its place in the round.
+        if not any(ready.lanes.server_is_free(self._slot_ns) for ready in self.cells):
+            return None
         for _ in range(_TRIES_PER_SLOT):
             ready = self.rounds.next_up()
             if not self._is_held_back(ready) and (start := ready.start(self._slot_ns, window)):

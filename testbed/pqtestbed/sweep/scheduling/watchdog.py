@@ -73,7 +73,9 @@ class Watchdog:
         """Take any attempt that has ended, whoever started it."""
         ready, sample = attempt.ready, attempt.sample
         if family := self._families.get(ready):
-            self._quickest_ns[family] = min(self._quickest_ns[family], sample.duration_ns)
+            # From its slot on, by which windows are voided: a page's browser must start first.
+            taken_ns = sample.duration_ns + sample.started_ns - sample.scheduled_ns
+            self._quickest_ns[family] = min(self._quickest_ns[family], taken_ns)
         if sample.still_ns >= self._shortest_pause_ns:
             self.pauses += self._void(sample.paused_ns, sample.woke_ns, sample.still_ns)
             bunched_ns = min(_LONGEST_BUNCH_NS, max(self._quickest_ns.values()))

@@ -11,12 +11,13 @@ from pqtestbed.sweep.connector import Connector
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import Batch, Group
-from pqtestbed.sweep.plan.batches import CONTROL, LOAD
+from pqtestbed.sweep.plan.batches import CONTROL, CONTROLS_PER_PAGE, LOAD
 from pqtestbed.sweep.preflight import Preflight
 from pqtestbed.sweep.renewal import Renewal
 from pqtestbed.sweep.scaling import scaling_of
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.controls import Calibration
+from pqtestbed.sweep.scheduling.lane_pool import TurnPool, Turns
 from pqtestbed.sweep.scheduling.pacer import Pacer
 from pqtestbed.sweep.scheduling.scheduler import Scheduler
 from pqtestbed.sweep.scheduling.time_slices import take_turns
@@ -160,8 +161,12 @@ class _Sweep:
         if not (controls := self._calibrate(group)):
             return None
         cells = self._log.not_stopped(group.cells)
-        pacer = Pacer(group.first_per_s, group.highest_per_s)
-        scheduler = scheduler_for(self._job, self._setup, list(map(self._ready, cells)), controls, pacer)
+        pacer, ready = Pacer(group.first_per_s, group.highest_per_s), list(map(self._ready, cells))
+        if group.loads_pages:
+            turns = Turns()
+            for each in (*ready, *controls):
+                each.lanes = TurnPool(each.lanes, turns, leaves=0 if each in controls else CONTROLS_PER_PAGE)
+        scheduler = scheduler_for(self._job, self._setup, ready, controls, pacer)
         self._groups[scheduler] = group
         if (first := cells[0]).workload.load_pct:
             connector = self._connector_of[first.id]

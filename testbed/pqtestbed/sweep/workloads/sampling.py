@@ -61,7 +61,8 @@ def run_slice(
             left = scheduler.open_attempts
             log.show(f"waiting for the last {left:,} attempts" if left else "checking the last samples")
             return
-        log.show(f"measuring at {scheduler.pacer.rate_per_s:.0f} starts/s")
+        pace = f"at {scheduler.pacer.rate_per_s:.0f} starts/s"
+        log.show(f"measuring {'one page at a time' if scheduler.cells[0].cell.workload.har else pace}")
         if renew:
             renew(scheduler)
 
