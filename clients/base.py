@@ -56,8 +56,10 @@ class Sample(NamedTuple):
     client_port: int | None = None
     # Of the second connection, if it made one.
     backup_port: int = 0
-    # Of a page. `page` is from the pilot, and chromium/client.py makes the next two of it.
+    # Of a page. Other work took so much of the cores just before it.
+    crowded_pct: int = 0
     connections: int = 0
+    # From the pilot. chromium/client.py makes the next two of it.
     page: str = ""
     first_paint_ns: int = 0
     # As pages/waterfall.py writes it, from `started_ns` on.

@@ -175,8 +175,8 @@ def critical_path(page: Result, baseline: Result, baseline_name: str) -> str:
     connections, paint, load = counts
     origins = wording.count(page.cell.workload.har.origins, "origin")
     return (
-        f"{wording.count(load, 'handshake lies', 'handshakes lie')} on the critical path to the load event, "
-        f"and {paint} on that to the first paint{beside}. A load makes "
+        f"Typically {wording.count(load, 'handshake lies', 'handshakes lie')} on the critical path to the "
+        f"load event, and {paint} on that to the first paint{beside}. A load makes "
         f"{wording.count(connections, 'connection')} to {origins}."
     )
 

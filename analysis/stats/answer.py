@@ -204,7 +204,7 @@ class Answer:
         # A percentile that is not clearly worse would only be one more thing to take in.
         pair, q = max(figures, key=lambda each: _gap_ms(*each) * (_CLEARLY if each[1] == self.q else 1))
         told = [each.difference.ms.value for each in (*self.protocols, *self.pages) if each.q == q]
-        if any(_gap_ms(pair, q) < _CLEARLY * ms for ms in told):
+        if not pair.difference(q).shown or any(_gap_ms(pair, q) < _CLEARLY * ms for ms in told):
             return None
         where = self.options.where(pair.result, more=cells.place_axes)
         return Finding("hangs on", self.change.subject, where, pair, q) if where else None

@@ -49,6 +49,7 @@ static void print_sample(const struct sample *s) {
         {"handshake_packets", s->handshake_packets},
         {"total_packets", s->total_packets},
         {"connections", s->connections},
+        {"crowded_pct", s->crowded_pct},
         {"paused_ns", pause.from_ns},
         {"woke_ns", pause.until_ns},
         {"still_ns", pause.still_ns},

@@ -5,12 +5,14 @@ import signal
 import socket
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support.traffic import MS, connected, datagrams, loss_check, lossy, network, transfer_ms
 
 from pqtestbed.model import Link
 from pqtestbed.netns.checks.connections import tcp_info
+from pqtestbed.netns.lanes import origin_address
 
 pytestmark = pytest.mark.namespaces
 
@@ -42,6 +44,23 @@ def test_an_ipv6_connections_packets_are_claimed_by_its_port(toolchain):
             transfer_ms(server, client, 10 * MSS[6])
             flow = lane.server_address, client.getsockname()[1], began_ns, time.monotonic_ns()
             assert net.flows.claim([flow])[0][1:] == (11, 0, 0)
+
+
+@pytest.mark.parametrize("ip", [4, 6])
+def test_an_origin_is_reached_by_its_lane_and_finds_its_hop_anew(toolchain, ip):
+    with network(toolchain, Link(2 * MS, ip=ip), Link(40 * MS, ip=ip, path_mtu=1300)) as net:
+        for count in (1, 3):
+            net.add_origins(lane := net.lanes[1], count)
+        address = origin_address(lane.server_address, 3)
+        assert address == {4: "10.3.0.2", 6: "2001:2::a03:2"}[ip]
+        for _ in range(2):
+            net.renew(1)
+            at_origin = SimpleNamespace(family=lane.family, server_address=address)
+            with connected(net, at_origin) as (client, server):
+                assert tcp_info(client, "snd_mss") == MSS[ip]
+                assert 40 <= transfer_ms(client, server, 5000) < 120
+                assert tcp_info(client, "snd_mss") == MSS[ip] - 200
+        assert net.counters()[0].up.offered == 0 and loss_check(net, [lane])["passed"]
 
 
 def test_a_corrupt_ipv6_aggregate_loses_one_segment(toolchain):

@@ -19,6 +19,7 @@ from pqtestbed.pages.reading import read_page
 from pqtestbed.pages.shape import Resource, is_tree
 from pqtestbed.pages.stand_in import StandIn
 
+SAVED = Path(__file__).with_name("saved")
 TYPICAL = ROOT / "experiments/typical-page.har"
 
 
@@ -158,18 +159,28 @@ def test_redirects_are_followed_and_what_made_no_request_is_counted(read):
     )
 
 
-def test_firefox_and_safari_mark_caches_and_sizes_in_their_own_ways(read):
+def test_firefoxs_own_file_is_read_with_its_bodies_and_without(read):
+    log = json.loads((SAVED / "firefox.har").read_text())["log"]
+    page = read(**log)
+    assert page.account.startswith(
+        "kept 25 requests (3 blocking paint) to 5 origins, 576 kB; left out 2 from a cache"
+    )
+    for each in log["entries"]:
+        each["response"]["content"].pop("text", None)
+    assert [each.blocks == "paint" for each in read(**log).shape] == [
+        each.blocks == "paint" for each in page.shape
+    ]
+    with pytest.raises(InputError, match="disable the cache"):
+        read_page(SAVED / "firefox-again.har")
+
+
+def test_safari_marks_its_caches(read):
     entries = plain(at_once(3))
     entries[2]["response"]["bodySize"] = 0
     entries[3]["_fetchType"] = "Disk Cache"
-    entries[1]["request"]["headers"] = [{"name": "Sec-Fetch-Dest", "value": "style"}]
-    for name, size in (("Firefox", 900), ("WebKit Web Inspector", 1000)):
-        page = read(entries, creator={"name": name})
-        assert [(each.kind, each.transfer_bytes) for each in page.shape] == [
-            ("document", size),
-            ("stylesheet", size),
-        ]
-        assert "2 from a cache" in page.account
+    assert read(entries).account.startswith(
+        "kept 2 requests (1 blocking paint) to 2 origins, 2 kB; left out 2 from a cache"
+    )
 
 
 def test_a_size_that_was_not_saved_is_the_contents_and_the_line_says_so(read):

@@ -1,10 +1,13 @@
 """Pages in the real browser, on real links."""
 
 import base64
+import contextlib
 import json
 import os
 import signal
 import threading
+import time
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +29,7 @@ from support.sweeps import COUNTABLE_RTT_MS, WORKLOAD_TOLERANCE_MS, Sweep, named
 from pqtestbed import server_config
 from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.pages.waterfall import critical_handshakes, from_text
+from pqtestbed.system import process
 
 pytestmark = pytest.mark.namespaces
 
@@ -233,3 +237,23 @@ def test_users_load_a_page_over_both_protocols(tmp_path):
     assert "2 handshakes lie on the critical path" in sweep.run(report=True).stdout
     rows = sweep.valid()
     assert set(rows.outcome) == {"ok"} and 0 < rows.tcp_ms.isna().sum() < len(rows)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.quiet
+def test_loads_beside_work_that_takes_their_cores_do_not_count(tmp_path):
+    save(tmp_path / "site.har", in_a_row(1))
+    sweep = Sweep(
+        tmp_path, workload={"kind": "page", "har": "site.har"}, link=NEAR, samples=40, tolerance=None
+    )
+    with sweep.start() as child, contextlib.ExitStack() as hogs:
+        next(line for line in child.stderr if line.startswith("measuring"))
+        began_s = time.time()
+        for _ in os.sched_getaffinity(0):
+            hogs.enter_context(process.Helper(["sh", "-c", "while :; do :; done"]))
+        time.sleep(5)
+        hogs.close()
+        child.stderr.read()
+    from_s = began_s - datetime.fromisoformat(sweep.manifest["parts"][0]["started"]).timestamp()
+    crowded = sweep.rows().query(f"{from_s} < started_s < {from_s + 5}")
+    assert child.returncode == 0 and len(crowded) > 1 and not crowded.valid.any() and len(sweep.valid()) >= 40

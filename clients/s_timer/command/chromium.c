@@ -90,6 +90,7 @@ static enum outcome take_message(struct connection *connection, char *message) {
     sample->handshake_ns = optional_number(&fields, "handshake_ns", sample->handshake_ns);
     sample->first_byte_ns = optional_number(&fields, "first_byte_ns", sample->first_byte_ns);
     sample->total_ns = optional_number(&fields, "total_ns", 0);
+    sample->crowded_pct = optional_number(&fields, "crowded_pct", sample->crowded_pct);
     sample->hello_retry |= optional_number(&fields, "hello_retry", 0) != 0;
     if (optional_text(&fields, "group") != NULL) {
         snprintf(state->group, sizeof state->group, "%s", field_text(&fields, "group"));

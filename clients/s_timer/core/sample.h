@@ -35,6 +35,7 @@ struct sample {
     uint64_t first_byte_offset; /* TLS bytes received by first_byte_ns */
     uint32_t segments_sent;
     uint32_t handshake_packets, total_packets; /* those that carry data, in both directions */
+    int64_t crowded_pct;                       /* what other work took of the cores just before a page */
     uint32_t connections;                      /* of a page */
     const char *page;                          /* what the pilot tells of a page, or NULL */
     char flights[192];                         /* as quic/flights.h says */

@@ -67,6 +67,10 @@ class Browser:
         page.on("crash", lambda _: browser.end("crashed"))
         return browser
 
+    def favour(self) -> None:
+        """It has a session of its own, and so not the priority of ours."""
+        process.favour(self._group)
+
     def end(self, how: str) -> None:
         if not self.ended.done():
             self.ended.set_result(how)

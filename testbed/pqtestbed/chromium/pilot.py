@@ -22,6 +22,7 @@ from playwright.async_api import Error, Playwright, async_playwright
 
 from pqtestbed.chromium import fetcher, page_load
 from pqtestbed.chromium.browser import Browser, Hosts, Launch
+from pqtestbed.chromium.crowding import crowded_pct
 from pqtestbed.chromium.judging import Expected, Fields, failure
 from pqtestbed.chromium.page_plan import read_plan
 from pqtestbed.system import process
@@ -126,8 +127,10 @@ class _Pilot:
             return
         page = read_plan(Path(asked["page"]))
         async with self._launching:
+            tell({"crowded_pct": round(crowded_pct())})
             hosts = page_load.hosts_of(page, address, port, self._plan.addresses[-1])
             browser = await self._launch(hosts, page.pins, page_load.FLAGS)
+        browser.favour()
         yield browser, page_load.PageLoad(browser, page, address, expected, tell).run()
         browser.end("has loaded its page")
         await browser.gone.wait()

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import mimetypes
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -44,19 +45,19 @@ _NOT_MODIFIED = 304
 _Number = FiniteFloat | None
 
 
-class _Header(BaseModel):
+class _SavedHeader(BaseModel):
     name: Any = ""
     value: Any = ""
 
 
 class _Message(BaseModel):
-    headers: list[_Header] | None = None
+    headers: list[_SavedHeader] | None = None
 
     def header(self, name: str) -> str:
         return next((str(each.value) for each in self.headers or () if str(each.name).lower() == name), "")
 
 
-class _Request(_Message):
+class _SavedRequest(_Message):
     url: str
 
 
@@ -67,7 +68,7 @@ class _Content(BaseModel):
     encoding: Any = None
 
 
-class _Response(_Message):
+class _SavedResponse(_Message):
     status: int
     content: _Content | None = None
     redirectURL: str | None = None
@@ -80,9 +81,9 @@ class _Response(_Message):
 
 class SavedEntry(BaseModel):
     startedDateTime: datetime
-    request: _Request
+    request: _SavedRequest
     # Null for one that was still waiting.
-    response: _Response | None
+    response: _SavedResponse | None
     time: _Number = None
     timings: dict[str, Any] | None = None
     pageref: str | int | None = None
@@ -117,7 +118,7 @@ class Log(BaseModel):
 
 
 @dataclass(eq=False)
-class Entry:
+class Logged:
     page: str | int | None
     url: str
     kind: Kind
@@ -138,6 +139,7 @@ class Entry:
     text: str
 
 
+@functools.lru_cache(maxsize=4096)
 def origin_of(url: str) -> tuple[str, int]:
     """A name's plain HTTP is the same origin as its HTTPS, since we serve both over TLS."""
     with contextlib.suppress(ValueError):
@@ -154,42 +156,44 @@ def resolved(base: str, reference: str) -> str:
     return ""
 
 
-def entries_of(log: Log) -> list[Entry]:
+def entries_of(log: Log) -> list[Logged]:
     """In the order of their starts."""
-    # Its bodySize is all that was transferred.
-    counts_headers = (log.creator or {}).get("name") == "Firefox"
-    return sorted((_entry(each, counts_headers) for each in log.entries), key=lambda each: each.start_ms)
+    is_firefox = (log.creator or {}).get("name") == "Firefox"
+    has_urgencies = any(each.request.header("priority") for each in log.entries)
+    entries = (_entry(each, is_firefox, has_urgencies) for each in log.entries)
+    return sorted(entries, key=lambda each: each.start_ms)
 
 
-def _entry(saved: SavedEntry, counts_headers: bool) -> Entry:
-    request, response = saved.request, saved.response or _Response(status=0)
+def _entry(saved: SavedEntry, is_firefox: bool, has_urgencies: bool) -> Logged:
+    request, response = saved.request, saved.response or _SavedResponse(status=0)
     is_web = request.url[:8].lower().startswith(("http://", "https://"))
     url, content = resolved(request.url, "") if is_web else "", response.content or _Content()
     is_redirect = 300 <= response.status < 400 and response.status != _NOT_MODIFIED
     location = (response.redirectURL or response.header("location")) if is_redirect else ""
     kind, start_ms = _kind(saved, url, content), _instant_ms(saved.startedDateTime)
     stated = "".join(filter(str.isalpha, str(saved.render_blocking or "").lower()))
-    return Entry(
+    return Logged(
         page=saved.pageref,
         url=url,
         kind=kind,
         start_ms=start_ms,
-        end_ms=start_ms + _duration_ms(saved),
-        transfer_bytes=_transfer_bytes(response, content, counts_headers),
+        end_ms=start_ms + _duration_ms(saved, is_firefox),
+        transfer_bytes=_transfer_bytes(response, content, is_firefox),
         has_transfer_size=is_redirect
         or any(size is not None and size >= 0 for size in (response.transfer_size, response.bodySize)),
-        absence=_absence(saved, url, response, content),
+        absence=_absence(saved, url, response, is_firefox),
         redirect=resolved(url, location) if location else "",
         initiator=resolved(_initiator_url(saved.initiator), ""),
         referer=request.header("referer"),
         is_by_script=isinstance(saved.initiator, dict) and saved.initiator.get("type") == "script",
         stated_blocks=_RENDER_BLOCKING.get(stated, "nothing") if stated else None,
-        likely_blocks=_PRIORITIES.get(str(saved.priority)),
+        likely_blocks=_PRIORITIES.get(str(saved.priority))
+        or (_by_urgency(request, is_firefox) if has_urgencies else None),
         text="" if kind in ("image", "font") else _text(content),
     )
 
 
-def _absence(saved: SavedEntry, url: str, response: _Response, content: _Content) -> Absence | None:
+def _absence(saved: SavedEntry, url: str, response: _SavedResponse, is_firefox: bool) -> Absence | None:
     if saved.request.url[:6].lower().startswith(("ws://", "wss://")) or response.status == 101:
         return "WebSocket"
     if not url:
@@ -198,12 +202,19 @@ def _absence(saved: SavedEntry, url: str, response: _Response, content: _Content
         return "failed"
     if response.status == _NOT_MODIFIED:
         return None
-    has_no_body = response.transfer_size is None and response.bodySize == 0 and (content.size or 0) > 0
+    if is_firefox and response.headersSize == 0:
+        return "cached"
+    has_no_body = (
+        response.transfer_size is None
+        and response.bodySize == 0
+        and response.content
+        and response.content.size
+    )
     is_marked = saved.from_cache or response.by_service_worker or "Cache" in str(saved.fetch_type)
     return "cached" if is_marked or has_no_body or response.transfer_size == 0 else None
 
 
-def _transfer_bytes(response: _Response, content: _Content, counts_headers: bool) -> int:
+def _transfer_bytes(response: _SavedResponse, content: _Content, is_firefox: bool) -> int:
     if (response.transfer_size or 0) > 0:
         return round(response.transfer_size or 0)
     headers = max(0, response.headersSize or 0)
@@ -211,24 +222,36 @@ def _transfer_bytes(response: _Response, content: _Content, counts_headers: bool
         return round(headers)
     if response.bodySize is None or response.bodySize < 0:
         return round(headers + max(0, content.size or 0))
-    return round(response.bodySize + (0 if counts_headers else headers))
+    # Firefox has counted them already.
+    return round(response.bodySize + (0 if is_firefox else headers))
+
+
+def _by_urgency(request: _SavedRequest, is_firefox: bool) -> Blocks:
+    """RFC 9218's, where the usual one goes unsaid."""
+    urgency = request.header("priority").partition("u=")[2][:1]
+    if urgency == "2":
+        return "paint" if is_firefox else "parser"
+    return "paint" if urgency in ("0", "1") else "nothing"
 
 
 def _kind(saved: SavedEntry, url: str, content: _Content) -> Kind:
+    if "favicon" in url.partition("?")[0]:
+        # The browser asks for it, and the load event does not wait.
+        return "fetch"
     if name := saved.resource_type or saved.request.header("sec-fetch-dest"):
         return _KINDS.get(name.lower(), "fetch")
     mime = (content.mimeType or mimetypes.guess_type(url.partition("?")[0])[0] or "").lower()
     return next((kind for part, kind in _MIME_KINDS.items() if part in mime), "fetch")
 
 
-def _duration_ms(saved: SavedEntry) -> float:
-    """`ssl` is a part of `connect`, and yet some programs add it to the whole."""
+def _duration_ms(saved: SavedEntry, is_firefox: bool) -> float:
+    """Outside Firefox `ssl` is a part of `connect`, and yet Playwright adds it to the whole."""
     timings = {
         name: ms for name, ms in (saved.timings or {}).items() if isinstance(ms, int | float) and 0 < ms < 1e9
     }
     whole_ms = max(0, saved.time or 0)
     is_added = abs(sum(timings.get(name, 0) for name in _PHASES) - whole_ms) < 1
-    return whole_ms - (timings.get("ssl", 0) if is_added else 0)
+    return whole_ms - (timings.get("ssl", 0) if is_added and not is_firefox else 0)
 
 
 def _initiator_url(initiator: Any) -> str:

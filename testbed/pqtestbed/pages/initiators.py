@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pqtestbed.pages.har import Entry, origin_of
+from pqtestbed.pages.har import Logged, origin_of
 from pqtestbed.pages.markup import Markup, Named
 from pqtestbed.pages.shape import INITIATORS, MOST_REDIRECTS, Blocks, Resource, Shape
 
@@ -15,94 +15,106 @@ _FILE_NAME = re.compile(r"[\w.~-]+")
 
 
 @dataclass(eq=False)
-class Chain:
+class Retrieval:
     """A request, and those to which it was redirected."""
 
-    hops: list[Entry]
-    parent: "Chain | None" = None
+    hops: list[Logged]
+    parent: "Retrieval | None" = None
     named: Named | None = None
     blocks: Blocks = "nothing"
     # Whether its parent is only a guess, from times and names.
     is_guessed: bool = False
     markup: Markup | None = None
     # Those of its hops that crossed the network.
-    made: list[Entry] = field(default_factory=list)
+    made: list[Logged] = field(default_factory=list)
 
     @property
-    def first(self) -> Entry:
+    def first(self) -> Logged:
         return self.hops[0]
 
     @property
-    def last(self) -> Entry:
+    def last(self) -> Logged:
         return self.hops[-1]
+
+    def may_be_in_frame(self, referer: str) -> bool:
+        """A stylesheet is the referer of what it uses, and otherwise that is the frame's document."""
+        own = self.last.referer if self.last.kind == "script" else self.last.url
+        return not (own and referer) or origin_of(own) == origin_of(referer)
 
     @functools.cached_property
     def file_names(self) -> set[str]:
         return set(_FILE_NAME.findall(self.last.text))
 
 
-def chains_of(entries: Sequence[Entry]) -> list[Chain]:
-    chains, waiting = list[Chain](), dict[str, list[Chain]]()
+def retrievals_of(entries: Sequence[Logged]) -> list[Retrieval]:
+    retrievals, waiting = list[Retrieval](), dict[str, list[Retrieval]]()
     for entry in entries:
         if waiting.get(entry.url):
-            (chain := waiting[entry.url].pop(0)).hops.append(entry)
+            (retrieval := waiting[entry.url].pop(0)).hops.append(entry)
         else:
-            chains.append(chain := Chain([entry]))
+            retrievals.append(retrieval := Retrieval([entry]))
         if not entry.absence:
-            chain.made.append(entry)
-        if entry.redirect and len(chain.hops) <= MOST_REDIRECTS:
-            waiting.setdefault(entry.redirect, []).append(chain)
-    return chains
+            retrieval.made.append(entry)
+        if entry.redirect and len(retrieval.hops) <= MOST_REDIRECTS:
+            waiting.setdefault(entry.redirect, []).append(retrieval)
+    return retrievals
 
 
-def link(chains: Sequence[Chain]) -> None:
+def link(retrievals: Sequence[Retrieval]) -> None:
     """Give each its parent, and what it blocks. The first is the page's document."""
-    urls = {chain.first.url for chain in chains[1:]}
-    by_url: dict[str, Chain] = {}
-    documents: list[Chain] = []
-    for at, chain in enumerate(chains):
+    urls = {retrieval.first.url for retrieval in retrievals[1:]}
+    by_url: dict[str, Retrieval] = {}
+    documents: list[Retrieval] = []
+    for at, retrieval in enumerate(retrievals):
         if at:
-            chain.parent = _stated(chain, by_url, documents)
-            chain.is_guessed = chain.parent is None
-            chain.parent = chain.parent or _guessed(chain, chains[:at])
-            chain.blocks = _blocks(chain, chain.parent)
-        by_url |= {hop.url: chain for hop in chain.hops if hop.url}
-        if chain.last.kind == "document" and chain.last.text:
-            markup = Markup(chain.last.url, chain.last.text)
+            retrieval.parent = _stated(retrieval, by_url, documents)
+            retrieval.is_guessed = retrieval.parent is None
+            retrieval.parent = retrieval.parent or _guessed(retrieval, retrievals[:at])
+            retrieval.blocks = _blocks(retrieval, retrieval.parent)
+        # Firefox lists a stylesheet a second time, as cached.
+        by_url |= {
+            hop.url: retrieval
+            for hop in retrieval.hops
+            if hop.url and (retrieval.made or hop.url not in by_url)
+        }
+        if retrieval.last.kind == "document" and retrieval.last.text:
+            markup = Markup(retrieval.last.url, retrieval.last.text)
             # A body that names none of them has been cut or replaced, and tells nothing.
             if urls & markup.named.keys():
-                chain.markup = markup
-                documents.append(chain)
+                retrieval.markup = markup
+                documents.append(retrieval)
 
 
-def shape_of(chains: Sequence[Chain]) -> Shape:
+def shape_of(retrievals: Sequence[Retrieval]) -> Shape:
     """Of linked ones. What an absent one asked for goes to the one that asked for it."""
-    places = {chain: at for at, chain in enumerate(chain for chain in chains if chain.made)}
-    names = dict.fromkeys(origin_of(hop.url) for chain in places for hop in chain.made)
+    places = {
+        retrieval: at for at, retrieval in enumerate(retrieval for retrieval in retrievals if retrieval.made)
+    }
+    names = dict.fromkeys(origin_of(hop.url) for retrieval in places for hop in retrieval.made)
     origins = {name: number for number, name in enumerate(names, 1)}
     shape = []
-    for chain in places:
-        parent = chain.parent
+    for retrieval in places:
+        parent = retrieval.parent
         while parent and not (parent in places and parent.last.kind in INITIATORS):
             parent = parent.parent
-        *via, origin = (origins[origin_of(hop.url)] for hop in chain.made)
+        *via, origin = (origins[origin_of(hop.url)] for hop in retrieval.made)
         resource = Resource(
-            chain.last.kind,
+            retrieval.last.kind,
             origin,
-            chain.made[-1].transfer_bytes,
+            retrieval.made[-1].transfer_bytes,
             places[parent] if parent else None,
-            chain.blocks,
+            retrieval.blocks,
             tuple(via),
         )
-        if chain.named:
-            resource = resource._replace(named_pct=chain.named.at_pct)
+        if retrieval.named:
+            resource = resource._replace(named_pct=retrieval.named.at_pct)
         elif (
             parent
             and parent.last.kind == "document"
-            and chain.first.start_ms < parent.last.end_ms - _SLACK_MS
+            and retrieval.first.start_ms < parent.last.end_ms - _SLACK_MS
         ):
             resource = resource._replace(named_pct=0)
-        if markup := chain.markup:
+        if markup := retrieval.markup:
             hinted = ((origins.get(origin_of(url)), is_anonymous) for url, is_anonymous in markup.preconnects)
             preconnects = {(number, is_anonymous): None for number, is_anonymous in hinted if number}
             resource = resource._replace(content_pct=markup.content_pct or 0, preconnects=tuple(preconnects))
@@ -110,22 +122,24 @@ def shape_of(chains: Sequence[Chain]) -> Shape:
     return tuple(shape)
 
 
-def _stated(chain: Chain, by_url: dict[str, Chain], documents: Sequence[Chain]) -> Chain | None:
-    entry = chain.first
+def _stated(
+    retrieval: Retrieval, by_url: dict[str, Retrieval], documents: Sequence[Retrieval]
+) -> Retrieval | None:
+    entry = retrieval.first
     parent, referer = by_url.get(entry.initiator), by_url.get(entry.referer)
     if parent and not parent.markup:
         return parent
     # Chrome also gives the document for what an inline script asks for, and for any script's images.
     for document in [parent] if parent else reversed(documents):
         if document.markup and (named := document.markup.named.get(entry.url)):
-            chain.named = named
+            retrieval.named = named
             return document
     return referer if referer and referer.last.kind == "stylesheet" else None
 
 
-def _guessed(chain: Chain, earlier: Sequence[Chain]) -> Chain:
+def _guessed(retrieval: Retrieval, earlier: Sequence[Retrieval]) -> Retrieval:
     """Of those that had ended when it began: the last to name its file, or else the last that could ask."""
-    entry, name = chain.first, chain.first.url.partition("?")[0].rpartition("/")[2]
+    entry, name = retrieval.first, retrieval.first.url.partition("?")[0].rpartition("/")[2]
     ended = [
         each
         for each in earlier
@@ -137,22 +151,23 @@ def _guessed(chain: Chain, earlier: Sequence[Chain]) -> Chain:
         each
         for each in ended
         if each.first.start_ms < entry.start_ms - _SLACK_MS
+        and each.may_be_in_frame(entry.referer)
         and (
             each.last.kind in ("document", "script")
-            or (each.last.kind, chain.last.kind) == ("stylesheet", "font")
+            or (each.last.kind, retrieval.last.kind) == ("stylesheet", "font")
         )
     ]
     return max(naming or able or earlier[:1], key=lambda each: each.last.end_ms)
 
 
-def _blocks(chain: Chain, parent: Chain) -> Blocks:
-    entry, kind = chain.first, chain.last.kind
+def _blocks(retrieval: Retrieval, parent: Retrieval) -> Blocks:
+    entry, kind = retrieval.first, retrieval.last.kind
     if kind not in ("script", "stylesheet"):
         return "nothing"
-    own = entry.stated_blocks or (chain.named.blocks if chain.named else entry.likely_blocks)
+    own = entry.stated_blocks or (retrieval.named.blocks if retrieval.named else entry.likely_blocks)
     if parent.last.kind == "document":
         is_parsed = not (parent.markup or entry.is_by_script)
-        return (own or "paint") if is_parsed or chain.named else entry.stated_blocks or "nothing"
+        return (own or "paint") if is_parsed or retrieval.named else entry.stated_blocks or "nothing"
     # An @import holds up what its sheet does, and so does what a script writes into the document.
     is_imported = parent.last.kind == kind == "stylesheet"
     is_written = (

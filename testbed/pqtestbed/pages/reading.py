@@ -15,7 +15,7 @@ from pqtestbed.errors import InputError
 from pqtestbed.model import group_by, limits
 from pqtestbed.model.user_files import PageFile, UserFile, short_digest
 from pqtestbed.pages import har, initiators
-from pqtestbed.pages.initiators import Chain
+from pqtestbed.pages.initiators import Retrieval
 from pqtestbed.pages.shape import Shape, Totals, is_tree
 from pqtestbed.system.textfile import decoded
 
@@ -116,33 +116,33 @@ def _read_shape(path: Path, rows: Any) -> Read:
 
 def _read_log(path: Path, log: har.Log) -> Read:
     pages = group_by(har.entries_of(log), lambda entry: entry.page)
-    loads = {name: chains for name, entries in pages.items() if (chains := _from_document(entries))}
+    loads = {name: retrievals for name, entries in pages.items() if (retrievals := _from_document(entries))}
     if not loads:
         raise InputError(f"{path}:1: no page's document was loaded over the network in this file; {_HOW}")
-    name, chains = next(iter(loads.items()))
-    made = [hop for chain in chains for hop in chain.made]
+    name, retrievals = next(iter(loads.items()))
+    made = [hop for retrieval in retrievals for hop in retrieval.made]
     origins = {har.origin_of(hop.url) for hop in made}
     if excess := Totals(len(made), len(origins), sum(hop.transfer_bytes for hop in made)).excess:
         raise InputError(f"{path}:1: {excess}")
     load_ms = next((page.load_ms for page in log.pages or () if page.id == name), None)
-    if load_ms and load_ms > chains[0].last.end_ms:
+    if load_ms and load_ms > retrievals[0].last.end_ms:
         # They can't change either time, and a page that polls has any number of them.
-        chains = [chain for chain in chains if chain.first.start_ms <= load_ms]
-    initiators.link(chains)
-    shape = initiators.shape_of(chains)
-    hops = [hop for chain in chains for hop in chain.hops]
+        retrievals = [retrieval for retrieval in retrievals if retrieval.first.start_ms <= load_ms]
+    initiators.link(retrievals)
+    shape = initiators.shape_of(retrievals)
+    hops = [hop for retrieval in retrievals for hop in retrieval.hops]
     left_out = Counter(_ABSENCES[hop.absence] for hop in hops if hop.absence)
     left_out["outside its load"] = len(pages[name]) - len(hops)
     left_out["of other pages"] = len(log.entries) - len(pages[name])
-    return Read(shape, "; ".join(filter(None, [_kept(shape), _counted(left_out), *_assumed(chains)])))
+    return Read(shape, "; ".join(filter(None, [_kept(shape), _counted(left_out), *_assumed(retrievals)])))
 
 
-def _from_document(entries: Sequence[har.Entry]) -> list[Chain]:
+def _from_document(entries: Sequence[har.Logged]) -> list[Retrieval]:
     """Empty unless its first document came over the network. A later one may be a mere frame."""
-    chains = initiators.chains_of(entries)
-    documents = (at for at, each in enumerate(chains) if each.last.kind == "document")
-    first = next((at for at in documents if chains[at].last.absence in (None, "cached")), None)
-    return [] if first is None or chains[first].last.absence else chains[first:]
+    retrievals = initiators.retrievals_of(entries)
+    documents = (at for at, each in enumerate(retrievals) if each.last.kind == "document")
+    first = next((at for at in documents if retrievals[at].last.absence in (None, "cached")), None)
+    return [] if first is None or retrievals[first].last.absence else retrievals[first:]
 
 
 def _kept(shape: Shape) -> str:
@@ -157,8 +157,8 @@ def _counted(left_out: Counter[str]) -> str:
     return f"left out {', '.join(counts)}" if counts else ""
 
 
-def _assumed(chains: Sequence[Chain]) -> list[str]:
-    made = [chain for chain in chains if chain.made]
+def _assumed(retrievals: Sequence[Retrieval]) -> list[str]:
+    made = [retrieval for retrieval in retrievals if retrieval.made]
     counts = {
         "guessed the initiator of {:,} from times and names": sum(each.is_guessed for each in made),
         "took the uncompressed size of {:,}, for want of another": sum(

@@ -56,7 +56,7 @@ class Helper(subprocess.Popen[Any]):
                 self._errors = options["stderr"] = ours.enter_context(tempfile.TemporaryFile())
             super().__init__(place.wrap(argv), start_new_session=True, **options)
             ours.callback(stop, self)
-            _favour(self.pid)
+            favour(self.pid)
             if place.cpus:
                 os.sched_setaffinity(self.pid, place.cpus)
             self._ours = ours.pop_all()
@@ -117,7 +117,7 @@ def stop(child: subprocess.Popen[Any]) -> None:
                 pipe.close()
 
 
-def _favour(pid: int) -> None:
+def favour(pid: int) -> None:
     """Put a measuring process ahead of other work. Only root may; the control lanes judge either way.
 
     It has a session of its own: many kernels share the CPU between sessions before they look at

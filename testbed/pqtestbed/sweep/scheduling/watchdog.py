@@ -3,6 +3,8 @@
 - Queueing makes some controls slower than others. It spoils a window, and the one before.
 - A pause stops everything. It voids what started within a horizon before it, however long each took.
 - Drift makes all computing slower, even at a gentle pace. It spoils nothing: all cells meet it alike.
+
+A page has no controls beside it, so it also tells how crowded the cores were just before.
 """
 
 import itertools
@@ -11,6 +13,7 @@ import statistics
 from collections import deque
 from collections.abc import Iterable, Mapping
 
+from pqtestbed.clients.base import Sample
 from pqtestbed.model import NS_PER_MS
 from pqtestbed.pooling.families import family_id
 from pqtestbed.sweep.scheduling.attempts import Completed, ReadyCell
@@ -38,6 +41,8 @@ _LONGEST_BUNCH_NS = 1000 * NS_PER_MS
 # How far a planned loss-free time can be from the real one.
 _UNDERESTIMATE = 3
 _DRIFT_WINDOWS, _NOISE_WINDOWS = 5, 10
+# The crowding that is always borne, and about how long a page computes, of which a tolerance may be more.
+_CROWDED_PCT, _PAGE_COMPUTE_NS = 10, 400 * NS_PER_MS
 
 
 class Watchdog:
@@ -66,6 +71,7 @@ class Watchdog:
         # A control may wait that long for one other connection.
         self._shortest_stall_ns = max(self._shortest_pause_ns, *(c.compute_ns for c in controls.values()))
         self._last_control_ns = 0
+        self._last_pages: deque[Sample] = deque(maxlen=3)
         # Until then, the starts that the latest pause held back still come in a bunch.
         self._paused_ns = self._bunched_until_ns = -math.inf
 
@@ -80,6 +86,8 @@ class Watchdog:
             self.pauses += self._void(sample.paused_ns, sample.woke_ns, sample.still_ns)
             bunched_ns = min(_LONGEST_BUNCH_NS, max(self._quickest_ns.values()))
             self._paused_ns, self._bunched_until_ns = sample.paused_ns, sample.woke_ns + bunched_ns
+        if ready.cell.workload.har:
+            self._note_crowding(sample)
         if calibration := self.controls.get(ready):
             # The server or the link stood still for as long as one was overdue and none came through.
             ended_ns = sample.total_ns or sample.started_ns + ready.cell.timeout_ns
@@ -148,6 +156,17 @@ class Watchdog:
             window.is_final = True
             for calibration, duration_ns in window.readings if window.valid else ():
                 calibration.valid_ns.append(duration_ns)
+
+    def _note_crowding(self, page: Sample) -> None:
+        """Twice in a row it is no passing task. It may have begun during the page before those."""
+        pages = self._last_pages
+        pages.append(page)
+        most_pct = max(_CROWDED_PCT, 100 * self.tolerance_ns / _PAGE_COMPUTE_NS)
+        if len(pages) > 1 and min(pages[-2].crowded_pct, page.crowded_pct) > most_pct:
+            for window in (*self._revocable, *self.undecided):
+                window.is_void |= (
+                    window.start_ns <= page.scheduled_ns and window.last_start_ns >= pages[0].scheduled_ns
+                )
 
     def _void(self, from_ns: float, until_ns: float, length_ns: float) -> bool:
         """For `length_ns` of pauses within that span. Give whether they touched any window."""
