@@ -202,7 +202,7 @@ def _figures(result: Result, percentiles: Sequence[float], intervals: bool, size
         row["connections"] = Entry(f"{counts_of_page.connections:,}")
         for moment, count in zip(("paint", "load"), counts_of_page[1:], strict=True):
             row[f"handshakes to {moment}"] = Entry(str(count))
-    elif len(result.times("first_byte_ms")):
+    elif len(result.times("first_byte_ms")) and not result.cell.workload.har:
         row["first byte (ms)"] = table.time(result.percentile(50, "first_byte_ms"), interval=False)
     if result.cell.rtt_column:
         row["RTT seen (ms)"] = Entry(wording.number(result.rtt_ms))

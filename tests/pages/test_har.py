@@ -290,6 +290,7 @@ def test_the_runs_copy_is_the_same_cell(tmp_path):
         ({"client": "browser"}, "only the real browser loads a page"),
         ({"tls": {"resume": True}}, "first visit, and a page needs Chromium"),
         ({"workload": "fetch", "metric": "first_paint"}, "only `workload: page` has a first paint"),
+        ({"link": {"rate": "50Mbit", "cross": "download", "queue": 100}}, "from the page's browser"),
         ({"share": TYPICAL.name}, "a HAR file holds cookies"),
     ],
 )

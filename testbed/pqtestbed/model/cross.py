@@ -8,6 +8,9 @@ from pqtestbed.model.quantities import NS_PER_MS, NS_PER_S
 CARRIED_BPS = 240_000_000
 # Transfers can run unlike each other. An interval can only allow for that if there are several.
 _FEWEST_LANES = 4
+# A page's browser needs most of the cores itself.
+PAGE_FACTOR = 3
+MOST_BESIDE_PAGES_BPS = CARRIED_BPS // PAGE_FACTOR // _FEWEST_LANES
 
 # Twice CoDel's target.
 _CONTROLLED_DELAY_NS = 10 * NS_PER_MS

@@ -306,6 +306,16 @@ RULES = [
         None,
         f"IPv6 needs an MTU of {LEAST_IPV6_MTU:,} on every hop",
     ),
+    Rule(
+        _where(
+            f"`cross` above {RATE.format(cross.MOST_BESIDE_PAGES_BPS)}",
+            lambda cell: cross.carried_bps(cell.link) > cross.MOST_BESIDE_PAGES_BPS,
+            "cross",
+        ),
+        _PAGE,
+        f"transfers of over {RATE.format(cross.MOST_BESIDE_PAGES_BPS)} in all would take the CPU from the "
+        "page's browser; lower the rate",
+    ),
     Rule(_COMMAND, _TARGET, "a command runs only behind an emulated link"),
     Rule(_with("server_nginx"), _TARGET, "our nginx's directives have no effect on a real server"),
     Rule(_REPLAY, _TARGET, "a target speaks real TLS and can't replay; set `mode: live`"),

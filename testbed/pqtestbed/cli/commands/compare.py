@@ -22,7 +22,10 @@ from pqtestbed.pooling.families import families
 _DEFAULTS = {"budget": "20s", "timeout": "20s"}
 # Replay first records each suite, and checks the recordings.
 _REPLAY_DEFAULTS = _DEFAULTS | {"budget": "35s"}
-_DEFAULT_NOTES = _DEFAULTS | {"budget": f"{_DEFAULTS['budget']}, or {_REPLAY_DEFAULTS['budget']} in replay"}
+# Pages load one at a time.
+_PAGE_DEFAULTS = {"budget": "120s"}
+_OTHER_BUDGETS = f"{_REPLAY_DEFAULTS['budget']} in replay, {_PAGE_DEFAULTS['budget']} for a page"
+_DEFAULT_NOTES = _DEFAULTS | {"budget": f"{_DEFAULTS['budget']}; {_OTHER_BUDGETS}"}
 _LOSS_KEYS = [keys_of(Link)[field].name for field, each in impairments_of(Link).items() if each.is_loss]
 
 
@@ -50,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> int:
             entry["copy"] = copy
     asked = key_flags.load("compare", source)
     rules.require(asked.cells, rules.COMPARE, "compare")
-    if not (arguments.users or all(cell.is_loss_free for cell in asked.cells)):
+    if not (arguments.users or arguments.har or all(cell.is_loss_free for cell in asked.cells)):
         # The causes of a difference are found on the same link without loss.
         clean = {name: value for name, value in source["link"].items() if name not in ("loss", *_LOSS_KEYS)}
         source["link"] = [source["link"], clean | {"loss": "0%"}]
@@ -68,7 +71,7 @@ def execute(arguments: argparse.Namespace) -> int:
         api.run(source, out=out, backend=arguments.backend, report=bool(arguments.out), anew=bool(limit))
         asked = as_stored(asked, out)
         found = compared(out, suites, {cell.id for cell in asked.whole_cells})
-    usable = {result.cell.id for result in found.results if result.state != "unsupported"}
+    usable = {r.cell.id for r in found.results if r.state != "unsupported" and not r.cell.workload.har}
     rooms = measure_headroom(asked, [cell for cell in asked.cells if cell.id in usable], arguments.backend)
     judgement = found.judge(limit and Limit(*limit))
     if arguments.json:
@@ -97,7 +100,8 @@ def _source(arguments: argparse.Namespace) -> dict[str, Any]:
             {"link": source.pop("link")} if "link" in source else {}
         )
     replayed = "replay" in [mode.strip().lower() for mode in arguments.mode or ()]
-    for name, value in (_REPLAY_DEFAULTS if replayed else _DEFAULTS).items():
+    defaults = _PAGE_DEFAULTS if arguments.har else _REPLAY_DEFAULTS if replayed else _DEFAULTS
+    for name, value in defaults.items():
         if not (name == "budget" and source.keys() & ENDINGS):
             source.setdefault(name, value)
     return source

@@ -37,7 +37,7 @@ def plan_cross_lanes(
     while plans:
         plans.sort(key=lambda pair: pair[1].sharers * pair[1].period_ns / pair[1].lane_count)
         alike, slowest = plans[-1]
-        spare_bps -= cross.carried_bps(slowest.link)
+        spare_bps -= _lane_bps(alike[0])
         if spare_bps < 0 or slowest.lane_count >= _MOST_LANES:
             break
         plans[-1] = alike, slowest._replace(lane_count=slowest.lane_count + 1)
@@ -50,7 +50,12 @@ def _sharing(cells: Sequence[Cell], key: TestbedKey) -> list[list[Cell]]:
 
 
 def _least_bps(cell: Cell) -> int:
-    return cross.fewest_lanes(cell.link) * cross.carried_bps(cell.link)
+    return cross.fewest_lanes(cell.link) * _lane_bps(cell)
+
+
+def _lane_bps(cell: Cell) -> int:
+    """What one counts for."""
+    return cross.carried_bps(cell.link) * (cross.PAGE_FACTOR if cell.workload.har else 1)
 
 
 def _fewest(alike: Sequence[Cell], costs: Costs) -> LanePlan:
