@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import os
 import signal
 from collections.abc import Collection, Mapping
@@ -15,8 +16,20 @@ from pqtestbed.system import process
 Hosts = Mapping[str, tuple[str, int | None]]
 
 _LAUNCH_MS = 30_000
+_PR_SET_CHILD_SUBREAPER = 36
 # Playwright adds those that switch off background networking, updates and field trials.
 _FLAGS = ("--disable-gpu", "--no-zygote", "--no-proxy-server")
+
+
+def _leads_group(pid: int) -> bool:
+    with contextlib.suppress(ProcessLookupError):
+        return os.getpgid(pid) == pid
+    return False
+
+
+def adopt_orphans() -> None:
+    """A container's first process may not reap those of a browser, and each page would leave some."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 class Launch(NamedTuple):
@@ -34,8 +47,7 @@ class Browser:
         self.session, self._group = session, group
         # Gives how it ended.
         self.ended = asyncio.Future[str]()
-        # Set once its process has gone.
-        self.gone = asyncio.Event()
+        self._gone = asyncio.Event()
 
     @classmethod
     async def launch(cls, playwright: Playwright, launch: Launch) -> Self:
@@ -56,14 +68,14 @@ class Browser:
             executable_path=launch.program, args=flags, timeout=_LAUNCH_MS
         )
         # Playwright gives it a process group of its own.
-        group = next(pid for pid in process.tree(os.getpid()) if pid not in before)
+        group = next(pid for pid in process.tree(os.getpid()) if pid not in before and _leads_group(pid))
         async with asyncio.timeout(_LAUNCH_MS / 1000):
             page = await chromium.new_page()
             session = await page.context.new_cdp_session(page)
             await session.send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0})
         browser = cls(session, group)
         chromium.on("disconnected", lambda _: browser.end("crashed"))
-        chromium.on("disconnected", lambda _: browser.gone.set())
+        chromium.on("disconnected", lambda _: browser._gone.set())
         page.on("crash", lambda _: browser.end("crashed"))
         return browser
 
@@ -76,6 +88,14 @@ class Browser:
             self.ended.set_result(how)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._group, signal.SIGKILL)
+
+    async def close(self) -> None:
+        """Until all of its processes have gone."""
+        self.end("was closed")
+        await self._gone.wait()
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                await asyncio.to_thread(os.waitpid, -self._group, 0)
 
     async def evaluate(self, expression: str) -> Any:
         try:

@@ -21,7 +21,7 @@ from typing import NamedTuple, NoReturn
 from playwright.async_api import Error, Playwright, async_playwright
 
 from pqtestbed.chromium import fetcher, page_load
-from pqtestbed.chromium.browser import Browser, Hosts, Launch
+from pqtestbed.chromium.browser import Browser, Hosts, Launch, adopt_orphans
 from pqtestbed.chromium.crowding import crowded_pct
 from pqtestbed.chromium.judging import Expected, Fields, failure
 from pqtestbed.chromium.page_plan import read_plan
@@ -132,8 +132,7 @@ class _Pilot:
             browser = await self._launch(hosts, page.pins, page_load.FLAGS)
         browser.favour()
         yield browser, page_load.PageLoad(browser, page, address, expected, tell).run()
-        browser.end("has loaded its page")
-        await browser.gone.wait()
+        await browser.close()
 
 
 def _leave(complaint: str = "") -> NoReturn:
@@ -158,6 +157,7 @@ def _confine_to(folder: Path) -> None:
 async def _main(folder: Path, listener: socket.socket) -> None:
     plan, channel = _Plan(**json.loads((folder / "plan.json").read_text())), socket.socket(fileno=0)
     _confine_to(folder)
+    adopt_orphans()
     if os.nice(0) < 0:
         os.nice(_NICENESS_BEHIND)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _leave)

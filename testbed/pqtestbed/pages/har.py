@@ -235,7 +235,7 @@ def _by_urgency(request: _SavedRequest, is_firefox: bool) -> Blocks:
 
 
 def _kind(saved: SavedEntry, url: str, content: _Content) -> Kind:
-    if "favicon" in url.partition("?")[0]:
+    if url.partition("?")[0].rpartition("/")[2].startswith("favicon"):
         # The browser asks for it, and the load event does not wait.
         return "fetch"
     if name := saved.resource_type or saved.request.header("sec-fetch-dest"):
