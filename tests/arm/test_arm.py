@@ -51,7 +51,8 @@ def folder(tmp_path_factory):
 
 @pytest.mark.exhaustive
 def test_every_file_is_for_arm(folder):
-    files = [file for file in folder.rglob("*") if file.is_file()]
+    assert {each.name for each in folder.iterdir()} == {"bin", "lib", ".cross.pqtestbed"}
+    files = [file for file in folder.glob("*/**/*") if file.is_file()]
     assert {"s_timer", "primitives_timer", "pqtestbed.so"} <= {file.name for file in files}
     assert {int.from_bytes(file.read_bytes()[18:20], "little") for file in files} == {ELF_MACHINE_AARCH64}
 
