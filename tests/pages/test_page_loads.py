@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 import threading
 import time
 from datetime import datetime
@@ -25,6 +26,7 @@ from support.pages import (
     whole,
 )
 from support.sweeps import COUNTABLE_RTT_MS, WORKLOAD_TOLERANCE_MS, Sweep, named
+from support.unprivileged import AS_ORDINARY_USER, need_user_namespaces
 
 from pqtestbed import server_config
 from pqtestbed.model import NS_PER_MS, NS_PER_S
@@ -242,15 +244,18 @@ def test_users_load_a_page_over_both_protocols(tmp_path):
 @pytest.mark.exhaustive
 @pytest.mark.quiet
 def test_loads_beside_work_that_takes_their_cores_do_not_count(tmp_path):
+    """Root's browser would go ahead of that work. At this tolerance, the controls don't mind it."""
+    need_user_namespaces()
     save(tmp_path / "site.har", in_a_row(1))
     sweep = Sweep(
-        tmp_path, workload={"kind": "page", "har": "site.har"}, link=NEAR, samples=40, tolerance=None
+        tmp_path, workload={"kind": "page", "har": "site.har"}, link=NEAR, samples=40, tolerance="20ms"
     )
-    with sweep.start() as child, contextlib.ExitStack() as hogs:
+    with sweep.start(prefix=AS_ORDINARY_USER) as child, contextlib.ExitStack() as hogs:
         next(line for line in child.stderr if line.startswith("measuring"))
         began_s = time.time()
         for _ in os.sched_getaffinity(0):
-            hogs.enter_context(process.Helper(["sh", "-c", "while :; do :; done"]))
+            hog = subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True)
+            hogs.callback(process.stop, hog)
         time.sleep(5)
         hogs.close()
         child.stderr.read()
