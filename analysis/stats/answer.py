@@ -231,9 +231,9 @@ class Answer:
         """The same, where one size was measured."""
         if self.pages or not self._forecast or not (costs := self._forecast.by_page()):
             return []
-        sizes = min(costs, key=costs.__getitem__), max(costs, key=costs.__getitem__)
+        least, *_, most = sorted(costs, key=costs.__getitem__)
         name = self.options.name(self.subject)
-        return [ModelledCost(name, wording.setting("size_bytes", size), costs[size]) for size in sizes]
+        return [ModelledCost(name, wording.setting("size_bytes", size), costs[size]) for size in (least, most)]
 
     @cached_property
     def step(self) -> ModelledCost | None:

@@ -188,6 +188,13 @@ def test_an_answer_at_one_page_size_says_how_much_it_hangs_on_it(screen, tmp_pat
     assert any("hangs on the page's size: at the median" in each for each in said(measured))
 
 
+def test_a_cost_that_is_the_same_for_every_page_is_given_at_two_sizes(tmp_path):
+    experiment = {"tls": SUITES, "workload": {"kind": "fetch", "size": "1B"}}
+    run = as_modelled(tmp_path, experiment, lambda cell, ms: ms + 1)
+    least, most = screen_of(run).answer.modelled_pages
+    assert least.ms == most.ms and least.where != most.where
+
+
 def test_the_step_that_it_names_is_there(tmp_path):
     experiment = {"link": {"rtt": "100ms"}, "tls": SUITES}
     step = screen_of(as_modelled(tmp_path / "a", experiment)).answer.step
