@@ -10,6 +10,7 @@ import dataclasses
 import math
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -39,9 +40,11 @@ def with_empty_provider(tools, prefix):
     openssl = tools.openssl_prefix
     compile_with_it = ["cc", "-O3", f"-I{openssl}/include", Path(__file__).with_name("empty_provider.c")]
     subprocess.run([*compile_with_it, "-shared", "-fPIC", "-o", bare.provider], check=True)
+    recipe = (ROOT / "clients/CMakeLists.txt").read_text()
     timer = [
         *("-D_GNU_SOURCE", "-Dpqtestbed_provider_init=OSSL_provider_init", f"-I{ROOT}/native/provider"),
-        *sorted(ROOT.glob("clients/s_timer/*.c")),
+        *(f"-I{ROOT}/{folder}" for folder in ("clients/s_timer", "clients", "netns")),
+        *(ROOT / "clients" / name for name in re.findall(r"s_timer/\S+\.c", recipe)),
         *(f"-L{openssl}/lib", f"-Wl,-rpath,{openssl}/lib", "-lssl", "-lcrypto", "-lm"),
     ]
     subprocess.run([*compile_with_it, *timer, "-o", bare.program("s_timer")], check=True)
