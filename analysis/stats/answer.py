@@ -233,7 +233,9 @@ class Answer:
             return []
         least, *_, most = sorted(costs, key=costs.__getitem__)
         name = self.options.name(self.subject)
-        return [ModelledCost(name, wording.setting("size_bytes", size), costs[size]) for size in (least, most)]
+        return [
+            ModelledCost(name, wording.setting("size_bytes", size), costs[size]) for size in (least, most)
+        ]
 
     @cached_property
     def step(self) -> ModelledCost | None:
