@@ -44,6 +44,8 @@ class Machine:
     compute_ms: dict = field(default_factory=dict)
     # What a connection takes of the CPU beyond that, which the preflight can't see.
     hidden_ms: float = 0
+    # The round trips before a connection computes. A real server gets its hello after 1.5.
+    hello_rtts: float = 0
     # How many times longer computing takes at that time.
     slowness: object = lambda seconds: 1
     # (from, to): other work has the CPU. In a pause the clients and the sweep stand still too.
@@ -272,11 +274,12 @@ class _Client(Client):
             self._network.server_scripts[settings.fields["script"]] = settings.fields["steps"]
 
     def start(self, attempt):
-        self._host.at(attempt.start_ns, lambda: self._connect(attempt))
+        hello_ns = round(self._host.machine.hello_rtts * self._network.links[attempt.address].rtt_ns)
+        self._host.at(attempt.start_ns + hello_ns, lambda: self._connect(attempt, hello_ns))
 
-    def _connect(self, attempt):
+    def _connect(self, attempt, hello_ns):
         host, machine, link = self._host, self._host.machine, self._network.links[attempt.address]
-        fields, started_ns = attempt.request.settings.fields, host.now
+        fields, started_ns = attempt.request.settings.fields, host.now - hello_ns
         if attempt.request.driver == "replay":
             steps = self._network.server_scripts[fields["script"]] + fields["steps"]
             timers_ns = sum(map(int, re.findall(r"c(\d+)", steps)))
@@ -290,7 +293,7 @@ class _Client(Client):
             host.server_ns += host.last_compute_ns
             end_ns = host.compute(host.last_compute_ns + machine.hidden_ms * NS_PER_MS)
         lost = sum(host.random.random() < link.loss_up_pct / 100 for _ in range(PACKETS))
-        end_ns += 2 * link.rtt_ns + round(lost * machine.retransmission_ms * NS_PER_MS)
+        end_ns += 2 * link.rtt_ns - hello_ns + round(lost * machine.retransmission_ms * NS_PER_MS)
         end_ns += 8 * 900 * NS_PER_S // link.rate_down_bps if link.rate_down_bps else 0
         for first_ns, last_ns in map(_instants, sorted(machine.pauses)):
             end_ns += (last_ns - first_ns) * (started_ns < first_ns < end_ns)

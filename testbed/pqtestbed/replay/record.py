@@ -30,6 +30,10 @@ class Recording:
     client: list[Action]
     server: list[Action]
 
+    @property
+    def hello_compute_ns(self) -> int:
+        return total(list(itertools.takewhile(lambda action: action.letter != "w", self.client)), "c")
+
 
 def read_connection(sample: Sample, client: FlightRecorder, server: FlightRecorder) -> Recording | None:
     """The one connection since both were cleared. None if either missed it."""

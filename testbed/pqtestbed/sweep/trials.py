@@ -59,6 +59,7 @@ class Trial:
                 bytes_down=max(record.total(each.server, "w") for each in self.recorded),
                 compute_ns=[record.total([*each.client, *each.server], "c") for each in self.recorded],
                 server_compute_ns=statistics.median(record.total(each.server, "c") for each in self.recorded),
+                hello_compute_ns=statistics.median(each.hello_compute_ns for each in self.recorded),
             )
         # A command's bytes are not seen.
         guess = guess_cost(exchange)

@@ -104,6 +104,14 @@ def test_a_heavy_suite_has_time_slices_of_its_own(tmp_path):
     assert run.valid().query("kex == 'X25519'").handshake_ms.max() < TRUE_MS + 10
 
 
+@pytest.mark.parametrize("rtts_ms", [[100], [600], [20, 80, 200]])
+def test_our_own_attempts_do_not_meet_at_a_server_that_computes_for_long(tmp_path, rtts_ms):
+    run = SimulatedRun(tmp_path, link={"rtt": [f"{ms}ms" for ms in rtts_ms]}, samples=100)
+    rows = run.measure(compute_ms={"X25519": 20}, hello_rtts=1.5).rows()
+    assert run.states == [OK] * len(rtts_ms) and rows.valid.all()
+    assert (rows.handshake_ms - 2 * rows.rtt_ms).max() == pytest.approx(20)
+
+
 def test_heavy_suites_of_like_weight_are_interleaved(tmp_path):
     run = SimulatedRun(tmp_path, tls={"kex": ["X25519", "X448"]}, samples=60)
     order = run.measure(compute_ms={"X25519": 25, "X448": 30}).rows().kex

@@ -68,7 +68,9 @@ def test_pauses_that_leave_no_time_between_them_end_the_run(tmp_path):
 @pytest.mark.parametrize(("from_s", "samples", "most_s"), [(7, 20, 60), (100, 1500, 700)])
 def test_a_heavy_suite_is_measured_on_a_cpu_that_has_slowed(tmp_path, from_s, samples, most_s):
     run = SimulatedRun(tmp_path, samples=samples)
-    run.measure(compute_ms={"X25519": 100}, slowness=lambda seconds: 1 if seconds < from_s else 1.2)
+    run.measure(
+        compute_ms={"X25519": 100}, hello_rtts=1.5, slowness=lambda seconds: 1 if seconds < from_s else 1.2
+    )
     assert run.states == [OK] and run.host.seconds < most_s
     assert run.valid().handshake_ms.iloc[-10:].median() == pytest.approx(160, abs=10)
     assert run.manifest["parts"][0]["settings"]["watchdogs"][0]["most_cpu_drift_pct"] == 20

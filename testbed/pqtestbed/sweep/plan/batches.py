@@ -27,7 +27,7 @@ _MOST_WORKERS = 8
 _STARTS_PER_WORKER_PER_S = 4000
 _FLOOD_PER_WORKER_PER_S = 8000
 # Connections that cost more than this would delay cheap ones, so they get time slices of their own.
-_HEAVY_NS = 6 * NS_PER_MS
+HEAVY_NS = 6 * NS_PER_MS
 # Heavy ones share their slices within this factor. Two that differ by less than the next are never parted.
 _LIKE_WEIGHT, _SAME_WEIGHT = 2, 1.2
 _FIRST_UTILISATION = 0.15
@@ -71,7 +71,7 @@ class Group(NamedTuple):
 
         A page's browser takes every core, and the link and the server must not wait for it.
         """
-        is_light = self.cpu_ns <= _HEAVY_NS
+        is_light = self.cpu_ns <= HEAVY_NS
         return self.loads_pages or (
             is_light and all(c.stack.is_ours and not c.workload.loads_server for c in self.cells)
         )
@@ -175,7 +175,7 @@ def _weight_classes(weights_ns: Iterable[float]) -> dict[float, float]:
     """Each weight's class, named by its lightest."""
     classes, lightest_ns, previous_ns = {}, 0.0, 0.0
     for weight_ns in sorted(weights_ns):
-        if weight_ns > max(_HEAVY_NS, _LIKE_WEIGHT * lightest_ns, _SAME_WEIGHT * previous_ns):
+        if weight_ns > max(HEAVY_NS, _LIKE_WEIGHT * lightest_ns, _SAME_WEIGHT * previous_ns):
             lightest_ns = weight_ns
         classes[weight_ns], previous_ns = lightest_ns, weight_ns
     return classes

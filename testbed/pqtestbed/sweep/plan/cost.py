@@ -25,6 +25,14 @@ class Cost:
     server_compute_ns: float
     # Where a connection may also wait for something, as a user's program can.
     longest_ns: int = 0
+    # The client's time before its hello, where a recording tells.
+    hello_compute_ns: float = 0
+
+    @property
+    def steps_ns(self) -> tuple[float, float, float]:
+        """The compute time for the hello, on the server, and for the server's answer."""
+        known_ns = self.hello_compute_ns, self.server_compute_ns
+        return *known_ns, max(0, statistics.median(self.compute_ns) - sum(known_ns))
 
     def cpu_ns(self, mode: Mode) -> float:
         packets = 10 + 1.5 * math.ceil((self.bytes_up + self.bytes_down) / PAYLOAD_BYTES)

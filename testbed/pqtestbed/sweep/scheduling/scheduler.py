@@ -8,6 +8,7 @@ from pqtestbed.model import NS_PER_MS, NS_PER_S
 from pqtestbed.sweep.scheduling.allocation import Allocation
 from pqtestbed.sweep.scheduling.attempts import LOOKAHEAD_NS, Completed, ReadyCell, Start
 from pqtestbed.sweep.scheduling.controls import Calibration
+from pqtestbed.sweep.scheduling.diary import Diary
 from pqtestbed.sweep.scheduling.lane_pool import TurnPool
 from pqtestbed.sweep.scheduling.pacer import NoiseLimit, Pacer, control_share
 from pqtestbed.sweep.scheduling.rounds import Rounds
@@ -44,6 +45,7 @@ class Scheduler:
         self.cells, self.rounds, self.pacer = list(wanted), Rounds(wanted, rng), pacer
         self.watchdog = Watchdog(wanted, controls, tolerance_ns)
         self.may_start: Callable[[int], bool] = lambda _: True
+        self.diary = Diary({})
         self.valid_attempts = self.open_attempts = self.longest_attempt_ns = 0
         self._rng, self._most_open = rng, most_open
         self._window_numbers = itertools.count()
@@ -87,6 +89,7 @@ class Scheduler:
     def step(self, now_ns: int, completed: Sequence[Completed]) -> Step:
         for attempt in completed:
             self.watchdog.note(attempt)
+            self.diary.note(attempt)
             if isinstance(attempt.tag, Window):
                 self._accept(attempt, attempt.tag, now_ns)
         self._slot_ns = max(self._slot_ns, now_ns + _SOONEST_START_NS)
@@ -163,9 +166,16 @@ class Scheduler:
             self.watchdog.undecided.append(self._current)
         return self._current
 
+    def _start(self, ready: ReadyCell, window: Window) -> Start | None:
+        """In this slot, which is put off if the client or the server would be busy."""
+        if start := ready.start(self.diary.earliest_start_ns(ready, self._slot_ns), window):
+            self.diary.book(ready, start.at_ns)
+            self._slot_ns = window.last_start_ns = start.at_ns
+        return start
+
     def _start_control(self, window: Window) -> Start | None:
         self._control_credit -= 1
-        start = next(self._next_control).start(self._slot_ns, window)
+        start = self._start(next(self._next_control), window)
         window.controls_started += start is not None
         return start
 
@@ -177,7 +187,7 @@ class Scheduler:
             return None
         for _ in range(_TRIES_PER_SLOT):
             ready = self.rounds.next_up()
-            if not self._is_held_back(ready) and (start := ready.start(self._slot_ns, window)):
+            if not self._is_held_back(ready) and (start := self._start(ready, window)):
                 self.rounds.take(start.ready)
                 window.started[start.ready] += 1
                 if start.visit:

@@ -11,12 +11,13 @@ from pqtestbed.sweep.connector import Connector
 from pqtestbed.sweep.job import Job
 from pqtestbed.sweep.part_log import PartLog
 from pqtestbed.sweep.plan import Batch, Group
-from pqtestbed.sweep.plan.batches import CONTROL, CONTROLS_PER_PAGE, LOAD
+from pqtestbed.sweep.plan.batches import CONTROL, CONTROLS_PER_PAGE, HEAVY_NS, LOAD
 from pqtestbed.sweep.preflight import Preflight
 from pqtestbed.sweep.renewal import Renewal
 from pqtestbed.sweep.scaling import scaling_of
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.controls import Calibration
+from pqtestbed.sweep.scheduling.diary import Diary
 from pqtestbed.sweep.scheduling.lane_pool import TurnPool, Turns
 from pqtestbed.sweep.scheduling.pacer import Pacer
 from pqtestbed.sweep.scheduling.scheduler import Scheduler
@@ -168,12 +169,16 @@ class _Sweep:
                 each.lanes = TurnPool(each.lanes, turns, leaves=0 if each in controls else CONTROLS_PER_PAGE)
         scheduler = scheduler_for(self._job, self._setup, ready, controls, pacer)
         self._groups[scheduler] = group
-        if (first := cells[0]).workload.load_pct:
-            connector = self._connector_of[first.id]
+        first, costs = cells[0], self._preflight.costs
+        connector = self._connector_of[first.id]
+        steps_ns = {each: costs[each.cell.exchange.handshake].steps_ns for each in (*ready, *controls)}
+        if first.mode == "live" and not group.loads_pages and max(map(sum, steps_ns.values())) > HEAVY_NS:
+            scheduler.diary = Diary(steps_ns, connector.testbed.plan.workers)
+        if first.workload.load_pct:
             load = ReadyCell(
                 first, connector.lanes(LOAD), [connector.requests(first).load], connector.testbed.clients
             )
-            server_ns = self._preflight.costs[first.exchange].server_compute_ns
+            server_ns = costs[first.exchange].server_compute_ns
             self._loads[scheduler] = BackgroundLoad(
                 scheduler, load, connector.server, connector.testbed.plan.workers, server_ns, self._setup.rng
             )
