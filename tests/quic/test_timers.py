@@ -73,11 +73,12 @@ def test_the_model_claims_nothing_of_what_it_lacks(source, flights, applies):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("build", ["patched", "stock"])
-@pytest.mark.parametrize(("initial_rtt", "round_trips"), [("100ms", 5), ("333ms", 3)])
-def test_a_repeated_hello_costs_the_same_with_either_build(build, initial_rtt, round_trips):
+@pytest.mark.parametrize(("initial_rtt", "quarters"), [("100ms", {3 + 4 * 4, 5 * 4}), ("333ms", {3 * 4})])
+def test_a_repeated_hello_costs_the_same_with_either_build(build, initial_rtt, quarters):
+    """In quarters of the RTT. Each hello starts a train of acknowledgements, and either can be the last."""
     cell = cell_of(server={"build": build}, tls={"padding": "32kB"}, quic={"initial_rtt_client": initial_rtt})
     sample = connect(cell, relay=Relay(0.4))
-    assert (sample.handshake_ns - sample.started_ns) // (0.4 * NS_PER_S) == round_trips
+    assert (sample.handshake_ns - sample.started_ns) // (0.1 * NS_PER_S) in quarters
 
 
 @pytest.mark.parametrize(("rtt", "has_figure"), [("290ms", True), ("300ms", False)])
