@@ -68,7 +68,8 @@ def test_a_corrupt_ipv6_aggregate_loses_one_segment(toolchain):
         network(toolchain, Link(2 * MS, ip=6, loss_unit="aggregate", corrupt_pct=10)) as net,
         connected(net, net.lanes[0]) as (client, server),
     ):
-        transfer_ms(server, client, 500_000)
+        while net.counters()[0].down.offered < 200:
+            transfer_ms(server, client, 500_000)
         assert tcp_info(server, "total_retrans")
 
 
