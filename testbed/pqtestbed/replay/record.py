@@ -32,7 +32,7 @@ class Recording:
 
     @property
     def hello_compute_ns(self) -> int:
-        return total(list(itertools.takewhile(lambda action: action.letter != "w", self.client)), "c")
+        return _compute_before(self.client, written_bytes=1)
 
 
 def read_connection(sample: Sample, client: FlightRecorder, server: FlightRecorder) -> Recording | None:

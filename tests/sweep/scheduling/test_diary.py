@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pqtestbed.model import NS_PER_MS, Link, Workload
+from pqtestbed.model import NS_PER_MS, Cell, Link, Workload
 from pqtestbed.sweep.scheduling.attempts import ReadyCell
 from pqtestbed.sweep.scheduling.diary import Diary
 
@@ -14,7 +14,7 @@ MS = NS_PER_MS
 
 
 def ready(rtt_ms, protocol="tls", **workload):
-    cell = SimpleNamespace(link=Link(rtt_ns=rtt_ms * MS), protocol=protocol, workload=Workload(**workload))
+    cell = Cell(link=Link(rtt_ns=rtt_ms * MS), protocol=protocol, workload=Workload(**workload))
     return ReadyCell(cell, None, (), ())
 
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pqtestbed.model import NS_PER_MS
-from pqtestbed.model.transports import TRANSPORTS
 from pqtestbed.sweep.scheduling.attempts import Completed, ReadyCell
 
 # Waiting for a shorter step hardly shows.
@@ -64,7 +63,7 @@ class Diary:
         if ready not in self._steps_ns:
             return []
         (hello_ns, server_ns, answer_ns), rtt_ns = self._steps_ns[ready], ready.cell.link.rtt_ns
-        connected_ns = TRANSPORTS[ready.cell.protocol].connects_first * rtt_ns
+        connected_ns = ready.cell.stack.transport.connects_first * rtt_ns
         guess_ns = connected_ns + rtt_ns + hello_ns + server_ns + answer_ns
         handshake_ns, total_ns = self._quickest_ns.get(ready, (guess_ns, guess_ns + rtt_ns))
         steps = [
