@@ -18,6 +18,7 @@ import tempfile
 from pathlib import Path
 
 from support import ROOT
+from support.benchmarks import finish, verdict
 from support.loopback_tls import loopback_tls
 
 from pqtestbed import algorithms, toolchain
@@ -84,15 +85,14 @@ def main():
     slower = [100 * (loaded / plain - 1) for plain, loaded in starts]
     slower_pct, error_pct = statistics.mean(slower), statistics.stdev(slower) / math.sqrt(STARTS)
     added = sum(algorithm.needs_provider for algorithm in algorithms.all_algorithms())
-    verdict = "met" if slower_pct <= TARGET_PCT else "MISSED"
     print(f"P-256 handshake: the median of {ROUNDS}, averaged over {STARTS} starts")
     print(f"{'OpenSSL alone':28}{plain_us:7.0f} us")
     print(f"{f'with our {added} algorithms':28}{loaded_us:7.0f} us")
     print(
         f"{'slower by':28}{slower_pct:7.1f} %   standard error {error_pct:.1f}   "
-        f"target {TARGET_PCT:.0f} %  {verdict}"
+        f"target {TARGET_PCT:.0f} %  {verdict(slower_pct <= TARGET_PCT)}"
     )
 
 
 if __name__ == "__main__":
-    main()
+    finish({"all": main})

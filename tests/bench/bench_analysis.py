@@ -13,6 +13,7 @@ import pyarrow.parquet
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from support import synthetic
+from support.benchmarks import finish, verdict
 
 from pqtestbed.store import samples
 
@@ -77,8 +78,8 @@ def main():
     ]
     print(f"{'figure':48}{'measured':>9}{'target':>9}")
     for name, value, limit in figures:
-        print(f"{name:48}{value:9.2f}{f'<= {limit}':>9}  {'met' if value <= limit else 'MISSED'}")
+        print(f"{name:48}{value:9.2f}{f'<= {limit}':>9}  {verdict(value <= limit)}")
 
 
 if __name__ == "__main__":
-    main()
+    finish({"all": main})

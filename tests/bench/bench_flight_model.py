@@ -3,6 +3,7 @@
 import itertools
 import statistics
 
+from support.benchmarks import finish, show
 from support.wire import measured, modelled, observe, padded, without_writes
 
 from pqtestbed.model import NS_PER_MS, Cell, Link, Tcp, group_by
@@ -22,7 +23,7 @@ def percent(truths):
     return 100 * statistics.fmean(truths)
 
 
-def show(name, seen):
+def compare(name, seen):
     pairs = [(modelled(each.cell, each.recording), measured(each)) for each in seen]
     equal = percent(model == real for model, real in pairs)
     round_trips = percent(model[1] == real[1] for model, real in pairs)
@@ -44,16 +45,17 @@ def main():
     for (mtu, window), some in sorted(
         group_by(seen, lambda s: (s.cell.link.mtu, s.cell.tcp.initcwnd)).items()
     ):
-        show(f"MTU {mtu}, initcwnd {window}", some)
-    show("flights up to 30 kB", [each for each in seen if each.recording["flights"][1]["bytes"] <= 30_100])
-    show(
+        compare(f"MTU {mtu}, initcwnd {window}", some)
+    compare("flights up to 30 kB", [each for each in seen if each.recording["flights"][1]["bytes"] <= 30_100])
+    compare(
         "all, without their writes",
         [each._replace(recording=without_writes(each.recording)) for each in seen],
     )
-    equal = show("all", seen)
-    verdict = "met" if equal >= TARGET_PCT else "MISSED"
-    print(f"equal of {len(seen):,} handshakes: {equal:.1f} % (target: at least {TARGET_PCT}) {verdict}")
+    equal = compare("all", seen)
+    show(
+        f"equal of {len(seen):,} handshakes", f"{equal:.1f} %", f"at least {TARGET_PCT}", equal >= TARGET_PCT
+    )
 
 
 if __name__ == "__main__":
-    main()
+    finish({"all": main})

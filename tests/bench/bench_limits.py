@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from support.benchmarks import finish, verdict
+
 from pqtestbed.model import limits
 
 TARGET_S = 2.0
@@ -50,9 +52,9 @@ def main():
         for name, text in CASES.items():
             path.write_text(text)
             seconds, megabytes = refuse(path)
-            verdict = "met" if seconds <= TARGET_S and megabytes <= TARGET_MB else "MISSED"
-            print(f"{name:28}{seconds:7.2f} s{megabytes:4.0f} MB{TARGET_S:7.0f} s{TARGET_MB:4} MB  {verdict}")
+            word = verdict(seconds <= TARGET_S and megabytes <= TARGET_MB)
+            print(f"{name:28}{seconds:7.2f} s{megabytes:4.0f} MB{TARGET_S:7.0f} s{TARGET_MB:4} MB  {word}")
 
 
 if __name__ == "__main__":
-    main()
+    finish({"all": main})

@@ -5,6 +5,7 @@ import socket
 import statistics
 import time
 
+from support.benchmarks import finish, verdict
 from support.traffic import MS, datagrams, network
 
 from pqtestbed import toolchain
@@ -18,7 +19,7 @@ SECONDS = 3
 
 
 def show(name, figure, unit, most):
-    print(f"{name}: {figure:.2f} {unit} (target: at most {most:g}) {'met' if figure <= most else 'MISSED'}")
+    print(f"{name}: {figure:.2f} {unit} (target: at most {most:g}) {verdict(figure <= most)}")
 
 
 def own_cpu_seconds():
@@ -73,4 +74,4 @@ def cross_traffic():
 
 
 if __name__ == "__main__":
-    main()
+    finish({"all": main})

@@ -17,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from native.lwe import builds, peers
 from native.lwe.driver import FRODO2016, FRODOKEM
+from support.benchmarks import finish, verdict
 
 from pqtestbed import toolchain
 from pqtestbed.system import process
@@ -55,7 +56,7 @@ def against_liboqs(times_us, expansion, target):
         "liboqs": f"{theirs_us:,.0f}",
         "Its AES": aes if expansion == "AES" else "",
         "Ratio": f"{ratio:.2f}",
-        "Target": f"{target} {'met' if ratio >= target else 'MISSED'}",
+        "Target": f"{target} {verdict(ratio >= target)}",
     }
 
 
@@ -101,4 +102,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    finish({"all": main})

@@ -18,6 +18,7 @@ from scipy import stats
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from native.lwe import builds
+from support.benchmarks import finish, verdict
 
 from pqtestbed.system import process
 
@@ -65,7 +66,7 @@ def row(program, backend, step, scheme, runs, leak=None):
         "runs": runs,
         "|t|": f"{t:.1f}",
         "target": f"{'>' if leak else '<'} {THRESHOLD}",
-        "result": "met" if (t > THRESHOLD if leak else t < THRESHOLD) else "MISSED",
+        "result": verdict(t > THRESHOLD if leak else t < THRESHOLD),
     }
 
 
@@ -92,4 +93,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    finish({"all": main})

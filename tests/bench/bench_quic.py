@@ -22,4 +22,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    finish({"speed": speed}, [])
+    finish({"speed": speed})

@@ -41,4 +41,4 @@ def endings():
 
 
 if __name__ == "__main__":
-    finish({"endings": endings}, [])
+    finish({"endings": endings})

@@ -35,4 +35,4 @@ def added_time():
 
 
 if __name__ == "__main__":
-    finish({"added": added_time}, [])
+    finish({"added": added_time})

@@ -29,21 +29,25 @@ SHOP_LINKS = [
     {"rtt": "370ms", "rate": "6Mbit", "loss": "0.5%", "weight": "10%"},
     {"rtt": "20ms", "rate": "100Mbit", "loss": "0.1%", "weight": "20%"},
 ]
-_misses = []
+_verdicts = []
+
+
+def verdict(met):
+    """The word to print. `finish` remembers a miss."""
+    _verdicts.append(met)
+    return "met" if met else "MISSED"
 
 
 def show(what, figure, target, met):
-    print(f"{what}: {figure} (target: {target}) {'met' if met else 'MISSED'}", flush=True)
-    if not met:
-        _misses.append(what)
+    print(f"{what}: {figure} (target: {target}) {verdict(met)}", flush=True)
 
 
-def finish(parts, names):
+def finish(parts, names=()):
     """Run the parts that are named, or all, and exit with 1 if a target was missed."""
     toolchain.ensure()
     for name in names or parts:
         parts[name]()
-    sys.exit(bool(_misses))
+    sys.exit(not all(_verdicts))
 
 
 def new_sweep(name, **experiment):
