@@ -52,6 +52,7 @@ def test_over_tcp_and_quic_it_adds_what_the_model_says_and_holds_up_nobody_else(
         ms, factor = result.percentile(50).value, result.cell.client.slowdown
         assert ms > 2 * VERIFY_MS * factor
         assert ms == pytest.approx(sum(result.model.play(result.slowdowns).end), abs=UNSTEADY_MS * factor)
+    assert sweep.rows("controls").handshake_ms.median() < 60
 
 
 @pytest.mark.namespaces
