@@ -18,8 +18,8 @@ import tempfile
 from pathlib import Path
 
 from support import ROOT
-from support.benchmarks import finish, verdict
 from support.loopback_tls import loopback_tls
+from support.verdicts import exit_by_verdicts, verdict
 
 from pqtestbed import algorithms, toolchain
 from pqtestbed.model import Suite
@@ -95,4 +95,5 @@ def main():
 
 
 if __name__ == "__main__":
-    finish({"all": main})
+    main()
+    exit_by_verdicts()

@@ -13,7 +13,7 @@ import pyarrow.parquet
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from support import synthetic
-from support.benchmarks import finish, verdict
+from support.verdicts import exit_by_verdicts, verdict
 
 from pqtestbed.store import samples
 
@@ -82,4 +82,5 @@ def main():
 
 
 if __name__ == "__main__":
-    finish({"all": main})
+    main()
+    exit_by_verdicts()

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from support.benchmarks import finish, verdict
+from support.verdicts import exit_by_verdicts, verdict
 
 from pqtestbed.model import limits
 
@@ -57,4 +57,5 @@ def main():
 
 
 if __name__ == "__main__":
-    finish({"all": main})
+    main()
+    exit_by_verdicts()

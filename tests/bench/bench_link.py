@@ -5,7 +5,7 @@ import socket
 import statistics
 import time
 
-from support.benchmarks import finish, verdict
+from support.benchmarks import finish, show
 from support.traffic import MS, datagrams, network
 
 from pqtestbed import toolchain
@@ -18,8 +18,8 @@ PACKETS_PER_S = 60_000
 SECONDS = 3
 
 
-def show(name, figure, unit, most):
-    print(f"{name}: {figure:.2f} {unit} (target: at most {most:g}) {verdict(figure <= most)}")
+def at_most(name, figure, unit, most):
+    show(name, f"{figure:.2f} {unit}", f"at most {most:g}", figure <= most)
 
 
 def own_cpu_seconds():
@@ -54,10 +54,10 @@ def main():
         delivered = sum(lane.up.delivered for lane in net.counters())
         lateness_ms = [each.delay_ms - 10 for each in datagrams(net, net.lanes[0], 2000, gap_ms=1)]
     print(f"CPU time of the link, with the receiver's stack: {1e6 * link_s / packets:.1f} µs a packet")
-    show("against the sendto that made the packet", link_s / sending_s, "times", 1.5)
-    show(f"lost of {packets:,} at {PACKETS_PER_S:,} a second", packets - delivered, "packets", 0)
-    show("median lateness", statistics.median(lateness_ms), "ms", 0.1)
-    show("p99 lateness", statistics.quantiles(lateness_ms, n=100)[98], "ms", 0.5)
+    at_most("against the sendto that made the packet", link_s / sending_s, "times", 1.5)
+    at_most(f"lost of {packets:,} at {PACKETS_PER_S:,} a second", packets - delivered, "packets", 0)
+    at_most("median lateness", statistics.median(lateness_ms), "ms", 0.1)
+    at_most("p99 lateness", statistics.quantiles(lateness_ms, n=100)[98], "ms", 0.5)
     cross_traffic()
 
 
@@ -70,7 +70,7 @@ def cross_traffic():
         lateness_ms = [each.delay_ms - 10 for each in datagrams(net, net.lanes[0], 3000, gap_ms=1)]
         used_s = net.cpu_seconds() + process.cpu_seconds(transfers.pid()) - before_s
         print(f"20 downloads at 12 Mbit/s take {used_s / (time.monotonic() - began_s):.2f} of a core")
-    show("p99 lateness beside them", statistics.quantiles(lateness_ms, n=100)[98], "ms", 0.5)
+    at_most("p99 lateness beside them", statistics.quantiles(lateness_ms, n=100)[98], "ms", 0.5)
 
 
 if __name__ == "__main__":

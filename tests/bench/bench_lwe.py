@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from native.lwe import builds, peers
 from native.lwe.driver import FRODO2016, FRODOKEM
-from support.benchmarks import finish, verdict
+from support.verdicts import exit_by_verdicts, verdict
 
 from pqtestbed import toolchain
 from pqtestbed.system import process
@@ -102,4 +102,5 @@ def main():
 
 
 if __name__ == "__main__":
-    finish({"all": main})
+    main()
+    exit_by_verdicts()

@@ -18,7 +18,7 @@ from scipy import stats
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from native.lwe import builds
-from support.benchmarks import finish, verdict
+from support.verdicts import exit_by_verdicts, verdict
 
 from pqtestbed.system import process
 
@@ -93,4 +93,5 @@ def main():
 
 
 if __name__ == "__main__":
-    finish({"all": main})
+    main()
+    exit_by_verdicts()

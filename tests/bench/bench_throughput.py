@@ -2,12 +2,12 @@
 
 import os
 import re
-import sys
 import tempfile
 from pathlib import Path
 
 from support import pqtestbed
 from support.sweeps import Sweep
+from support.verdicts import exit_by_verdicts, verdict
 
 SECONDS = 5
 WRK = f'wrk -t1 -c32 -d{SECONDS}s -H "Connection: close" "https://$PQTESTBED_HOST:$PQTESTBED_PORT/1"'
@@ -29,12 +29,12 @@ def compare(folder, sig):
     print(
         f"P-256+{sig}: {ours['connections_per_s']:,.0f}/s (basis: {ours['basis']}; limit: {ours['limit']}; "
         f"{reached:,.0f}/s reached), wrk {theirs:,.0f}/s: {ratio:.2f} times "
-        f"(target: 0.85 or more) {'met' if ratio >= 0.85 else 'MISSED'}"
+        f"(target: 0.85 or more) {verdict(ratio >= 0.85)}"
     )
-    return ratio >= 0.85
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        results = [compare(Path(scratch), sig) for sig in ("ecdsa-p256", "rsa4096")]
-    sys.exit(not all(results))
+        for sig in ("ecdsa-p256", "rsa4096"):
+            compare(Path(scratch), sig)
+    exit_by_verdicts()

@@ -11,6 +11,7 @@ from pathlib import Path
 from pqtestbed import toolchain
 from support import ROOT
 from support.sweeps import Sweep, descendants
+from support.verdicts import exit_by_verdicts, verdict
 
 FOLDER = ROOT / "results/bench"
 PAPER_RTTS = ["5.6ms", "31.2ms", "78.7ms", "195.7ms"]
@@ -29,13 +30,6 @@ SHOP_LINKS = [
     {"rtt": "370ms", "rate": "6Mbit", "loss": "0.5%", "weight": "10%"},
     {"rtt": "20ms", "rate": "100Mbit", "loss": "0.1%", "weight": "20%"},
 ]
-_verdicts = []
-
-
-def verdict(met):
-    """The word to print. `finish` remembers a miss."""
-    _verdicts.append(met)
-    return "met" if met else "MISSED"
 
 
 def show(what, figure, target, met):
@@ -47,7 +41,7 @@ def finish(parts, names=()):
     toolchain.ensure()
     for name in names or parts:
         parts[name]()
-    sys.exit(not all(_verdicts))
+    exit_by_verdicts()
 
 
 def new_sweep(name, **experiment):
